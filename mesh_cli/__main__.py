@@ -1,0 +1,3 @@
+from mesh_cli.commands.main import main
+
+main()

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import orjson
 
 from mesh_cli.agent.verifying import verify_all
-from mesh_cli.core.admission import Conditions, Decision, Outcome, decide, default_estimate, refuse, refuse_with
+from mesh_cli.core.admission import Conditions, Decision, Outcome, decide, default_estimate, refuse
 from mesh_cli.core.documents import Document
 from mesh_cli.core.envelope import Envelope, seal
-from mesh_cli.core.errors import Malformed, MeshError
+from mesh_cli.core.errors import Malformed, MeshError, Refused
 from mesh_cli.core.inbound import Request, TextTooLong, read_request, reason_to_drop
 from mesh_cli.core.keys import Signer
 from mesh_cli.core.money import Money
@@ -141,12 +141,10 @@ class _Door:
             return Verdict(envelope.id, "duplicate", f"a replay, dropped: it was already {seen.state}", seen.reply)
 
         if isinstance(request, Decision):
-            return self._record(envelope, request, None, None)
-        decision, task = self._judge(envelope, request)
-        return self._record(envelope, decision, task, request)
+            return self._record(envelope, request)
+        return self._judge(envelope, request)
 
-    def _judge(self, envelope: Envelope, request: Request) -> tuple[Decision, str | None]:
-        """Decides and, for admitted work, reserves. Returns the task that it is booked to."""
+    def _judge(self, envelope: Envelope, request: Request) -> Verdict:
         transaction, conditions = self._transaction, self._conditions
         book, policy = transaction.book, transaction.policy
         estimate = conditions.estimate or self._estimate(request)
@@ -158,18 +156,18 @@ class _Door:
         if objection is None and task != request.task_id:
             # A ceiling on the task that the sender named holds, even though the work is booked apart.
             objection = policy.objection(book.account(request.task_id, context, currency), amount_micro)
+        if objection is None and not book.has_room(account, amount_micro):
+            objection = Refused("the ledger's total is at its limit")
 
         decision = decide(request, conditions, estimate, objection, transaction.requests, transaction.now)
-        if decision.outcome not in _ADMITTED:
-            return decision, None
-        if not book.has_room(account, amount_micro):
-            return refuse_with(conditions.price or estimate, "the ledger's total is at its limit"), None
-        if self._review and (refusal := self._review(envelope, conditions.price or estimate)):
-            return refusal, None
+        if self._review and decision.outcome in _ADMITTED:
+            decision = self._review(envelope, conditions.price or estimate) or decision
+        kind = decision.outcome
+        if kind != "accepted" and kind != "queued":
+            return self._record(envelope, decision, request)
         book.put_task(task, Task(request.sender, context, request.offer))
-        id = qualified(envelope.sender, envelope.id)
-        transaction.reservations.open(id, account, amount_micro, conditions.ttl, queued=conditions.queue)
-        return decision, task
+        reservation = transaction.reservations.open(kind, envelope.id, account, amount_micro, conditions.ttl)
+        return self._record(envelope, decision, request, task, reservation)
 
     def _estimate(self, request: Request) -> Money:
         transaction = self._transaction
@@ -189,11 +187,18 @@ class _Door:
                 return name
         return qualified(request.sender, name)
 
-    def _record(self, envelope: Envelope, decision: Decision, task: str | None, request: Request | None) -> Verdict:
+    def _record(
+        self,
+        envelope: Envelope,
+        decision: Decision,
+        request: Request | None = None,
+        task: str | None = None,
+        reservation: int | None = None,
+    ) -> Verdict:
         transaction = self._transaction
         outcome, reason, body = decision
         line = None if body is None else reply_to(envelope.document, body, self._signer, transaction.now)
-        transaction.requests.add(envelope, outcome, line, task, self._conditions.price)
+        transaction.requests.add(envelope, outcome, line, reservation, self._conditions.price)
         return Verdict(envelope.id, outcome, reason, line, task, request)
 
 

@@ -60,7 +60,7 @@ def reply(ledger: Ledger, signer: Signer, which: str | Envelope, answer: Answer)
                 )
             return Reply(request.answer)
 
-        reservation = transaction.reservations.get(qualified(request.sender, request.id))
+        reservation = None if request.reservation is None else transaction.reservations.get(request.reservation)
         if answer.estimate is not None:
             body, booked = _refuse(transaction, request, reservation, answer.estimate, answer.text), Reply("")
         elif reservation is None:

@@ -92,7 +92,7 @@ class Waiting(NamedTuple):
     """A request in the inbox. `id` is SENDER/ID when another sender has used the same one."""
 
     id: str
-    task: str | None
+    task: str
     state: str
     reservation: str
     received_at: int
@@ -183,13 +183,14 @@ def inbox(ledger: Ledger) -> Iterator[Waiting]:
     while True:
         with ledger.transaction(write=False) as transaction:
             page = transaction.requests.inbox(seq, _PAGE, MAX_BYTES)
+            reservations = [transaction.reservations.get(request.reservation or 0) for request, _ in page]
         if not page:
             return
-        for request, reservation_state, is_shared in page:
+        for (request, is_shared), reservation in zip(page, reservations, strict=True):
             document = orjson.loads(request.envelope or "")
             id = qualified(request.sender, request.id) if is_shared or is_qualified(request.id) else request.id
             frame = budget_frame(read_terms(document).budget, transaction.now)
-            yield Waiting(id, request.task, request.state, reservation_state, request.received_at, frame, document)
+            yield Waiting(id, reservation.task, request.state, reservation.state, request.received_at, frame, document)
             seq = request.seq
 
 

@@ -11,13 +11,12 @@ from mesh_cli.agent.replying import find_request
 from mesh_cli.core.envelope import uuid7
 from mesh_cli.core.errors import Conflict, Malformed, Refused
 from mesh_cli.core.money import Money
-from mesh_cli.core.names import is_qualified, qualified
+from mesh_cli.core.names import is_qualified
 from mesh_cli.core.policy import ARM_HINT
 from mesh_cli.core.reservation import Reservation, State
 from mesh_cli.core.text import quoted
 from mesh_cli.core.usage import Total, as_total, as_usage
 from mesh_cli.ledger.book import Task
-from mesh_cli.ledger.reservations import read_reservation
 from mesh_cli.ledger.store import Ledger, Transaction
 
 
@@ -85,7 +84,7 @@ def reserve(
     if id is not None and is_qualified(id):
         raise Malformed("an id of the form SENDER/ID belongs to a request", "choose another id")
     with ledger.transaction(write=True) as transaction:
-        if id is not None and (first := transaction.reservations.get(id)):
+        if id is not None and (first := transaction.reservations.find(id)):
             return Reserved(ledger, _repeated(first, amount, task or id, context))
         book, policy = transaction.book, transaction.policy
         if policy.state == "unarmed" and not unlimited:
@@ -98,7 +97,8 @@ def reserve(
         book.check_room(account, amount.amount_micro)
         if context is not None:
             book.put_task(task, (book.task(task) or Task(None, None, None))._replace(context=context))
-        return Reserved(ledger, read_reservation(transaction.reservations.open(id, account, amount.amount_micro, ttl)))
+        seq = transaction.reservations.open("own", id, account, amount.amount_micro, ttl)
+        return Reserved(ledger, Reservation(seq, "own", id, task, account.context, amount, transaction.now + ttl))
 
 
 def settle(ledger: Ledger, id: str, total: Total) -> Settlement:
@@ -118,9 +118,9 @@ def release(ledger: Ledger, id: str) -> Reservation:
 def _changing(ledger: Ledger, id: str) -> Iterator[tuple[Transaction, Reservation]]:
     """The reservation with this id, or that of the request with this id."""
     with ledger.transaction(write=True) as transaction:
-        reservation = transaction.reservations.get(id)
-        if reservation is None and (request := find_request(transaction, id, by_prefix=False)):
-            reservation = transaction.reservations.get(qualified(request.sender, request.id))
+        reservation = transaction.reservations.find(id)
+        if reservation is None and (request := find_request(transaction, id, by_prefix=False)) and request.reservation:
+            reservation = transaction.reservations.get(request.reservation)
         if reservation is None:
             raise Malformed(f"there is no reservation {quoted(id)}", "give the id that `mesh ledger reserve` printed")
         yield transaction, reservation

@@ -12,6 +12,7 @@ from mesh_cli.core.money import Money
 from mesh_cli.core.text import quoted
 
 type State = Literal["open", "lapsed", "expired", "settled", "released"]
+type Kind = Literal["own", "accepted", "queued"]
 
 _MAY_BECOME: dict[State, tuple[State, ...]] = {
     "open": ("settled", "released", "lapsed", "expired"),
@@ -24,14 +25,14 @@ _MAY_BECOME: dict[State, tuple[State, ...]] = {
 
 class Reservation:
     def __init__(
-        self, id: str, task: str, context: str | None, amount: Money, queued: bool, opened_at: int, expires_at: int
+        self, seq: int, kind: Kind, id: str, task: str, context: str | None, amount: Money, expires_at: int
     ) -> None:
+        self.seq = seq
+        self.kind = kind
         self.id = id
         self.task = task
         self.context = context
         self.amount = amount
-        self.queued = queued
-        self.opened_at = opened_at
         self.expires_at = expires_at
         self.state: State = "open"
         # What `meter` has booked for this work, by currency.

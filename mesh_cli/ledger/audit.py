@@ -21,10 +21,10 @@ class Audit(NamedTuple):
 def audit(transaction: Transaction) -> Audit:
     database = transaction.database
     faults = [*database.damage(), *_wrong_sums(database), *list(_wrong_holds(database))[:_MOST_FAULTS]]
-    (waiting,) = next(database.rows(sql.COUNT_WAITING))
+    (waiting,) = database.required_row(sql.COUNT_WAITING)
     if waiting != transaction.requests.waiting:
         faults.append(f"the inbox holds {waiting:,} requests, and its count says {transaction.requests.waiting:,}")
-    (entries,) = next(database.rows(sql.COUNT_ENTRIES))
+    (entries,) = database.required_row(sql.COUNT_ENTRIES)
     return Audit(entries, faults)
 
 

@@ -7,7 +7,6 @@ from mesh_cli.core.admission import RECENT_COSTS, usual_cost
 from mesh_cli.core.envelope import Envelope
 from mesh_cli.core.inbound import REPLAY_WINDOW
 from mesh_cli.core.money import Money
-from mesh_cli.core.reservation import State as ReservationState
 from mesh_cli.ledger import sql
 from mesh_cli.ledger.sqlite import Database, Row
 
@@ -35,7 +34,7 @@ class StoredRequest(NamedTuple):
     state: State
     received_at: int
     reply: str | None
-    task: str | None
+    reservation: int | None
     price_micro: int | None
     price_currency: str | None
     envelope: str | None
@@ -71,7 +70,12 @@ class Requests:
         return self._seen.get((envelope.sender, envelope.id))
 
     def add(
-        self, envelope: Envelope, state: State, reply: str | None, task: str | None = None, price: Money | None = None
+        self,
+        envelope: Envelope,
+        state: State,
+        reply: str | None,
+        reservation: int | None = None,
+        price: Money | None = None,
     ) -> None:
         id, sender, signature = envelope.id, envelope.sender, envelope.signature
         seq = self._arrivals = self._arrivals + 1
@@ -82,7 +86,19 @@ class Requests:
         kept = None if state in ("dropped", "refused") else envelope.to_line()
         price_micro, currency = price or (None, None)
         self._seen[sender, id] = Seen(seq, signature, state, reply)
-        self._added[seq] = (seq, id, sender, signature, state, self._now, reply, task, price_micro, currency, kept)
+        self._added[seq] = (
+            seq,
+            id,
+            sender,
+            signature,
+            state,
+            self._now,
+            reply,
+            reservation,
+            price_micro,
+            currency,
+            kept,
+        )
 
     def take_held(self, seen: Seen) -> None:
         """Remove a held request, which is about to be judged and added again."""
@@ -110,12 +126,12 @@ class Requests:
             return exact
         return list(self._database.rows(sql.KEPT_BETWEEN, prefix, prefix + _LAST_CHARACTER, most))
 
-    def inbox(self, after: int, most: int, most_bytes: int) -> list[tuple[StoredRequest, ReservationState, bool]]:
-        """Each waiting request, its reservation's state, and whether another sender has used its id."""
+    def inbox(self, after: int, most: int, most_bytes: int) -> list[tuple[StoredRequest, bool]]:
+        """Each waiting request, and whether another sender has used its id."""
         page = []
-        for *columns, reservation_state, is_shared in self._database.rows(sql.INBOX_AFTER, after, most):
+        for *columns, is_shared in self._database.rows(sql.INBOX_AFTER, after, most):
             request = StoredRequest(*columns)
-            page.append((request, reservation_state, bool(is_shared)))
+            page.append((request, bool(is_shared)))
             most_bytes -= len(request.envelope or "")
             if most_bytes <= 0:
                 break

@@ -6,7 +6,7 @@ import orjson
 
 from mesh_cli.core.limits import Account
 from mesh_cli.core.money import Money
-from mesh_cli.core.reservation import Reservation, State, shares
+from mesh_cli.core.reservation import Kind, Reservation, State, shares
 from mesh_cli.ledger import sql
 from mesh_cli.ledger.book import Book
 from mesh_cli.ledger.sqlite import Database, Row
@@ -19,20 +19,30 @@ class Reservations:
         self._database = database
         self._book = book
         self._now = now
-        self._by_id: dict[str, Reservation] = {}
+        self._by_seq: dict[int, Reservation] = {}
+        self._last_seq: int | None = None
         self._opened: list[Row] = []
-        self._changed: dict[str, Reservation] = {}
+        self._changed: dict[int, Reservation] = {}
 
-    def get(self, id: str) -> Reservation | None:
+    def get(self, seq: int) -> Reservation:
+        return self._adopt(self._database.required_row(sql.RESERVATION_BY_SEQ, seq))
+
+    def find(self, id: str) -> Reservation | None:
+        """One of the agent's own, by its id."""
         row = self._database.row(sql.RESERVATION_BY_ID, id)
         return self._adopt(row) if row else None
 
-    def open(self, id: str, account: Account, amount_micro: int, ttl: int, *, queued: bool = False) -> Row:
-        self._book.hold(account, amount_micro)
+    def open(self, kind: Kind, id: str, account: Account, amount_micro: int, ttl: int) -> int:
+        """Returns its sequence number."""
+        if self._last_seq is None:
+            self._last_seq = int(self._database.required_row(sql.LAST_RESERVATION)[0])
+        seq = self._last_seq = self._last_seq + 1
         now = self._now
-        row = id, account.task, account.context, amount_micro, account.currency, int(queued), now, now + ttl
-        self._opened.append(row)
-        return row
+        self._book.hold(account, amount_micro)
+        self._opened.append(
+            (seq, kind, id, account.task, account.context, amount_micro, account.currency, now, now + ttl)
+        )
+        return seq
 
     def by_task(self, tasks: Iterable[str]) -> dict[str, list[Reservation]]:
         """The reservations that each task's spend counts towards: the open ones or, with none, the late ones."""
@@ -96,7 +106,7 @@ class Reservations:
         self._book.load([reservation.task for reservation in due], [reservation.context for reservation in due])
         for reservation in due:
             reservation.lapsed_at = reservation.expires_at
-            self._move(reservation, "expired" if reservation.queued else "lapsed")
+            self._move(reservation, "expired" if reservation.kind == "queued" else "lapsed")
 
     def flush(self) -> None:
         self._database.insert(sql.ADD_RESERVATIONS, self._opened)
@@ -143,7 +153,7 @@ class Reservations:
 
     def _rebook(self, reservation: Reservation, held_before_micro: int) -> None:
         """Bring the hold and the booked estimate into line with the reservation as it now is."""
-        self._changed[reservation.id] = reservation
+        self._changed[reservation.seq] = reservation
         account = self._account(reservation, reservation.amount.currency)
         self._book.hold(account, reservation.held_micro - held_before_micro)
         estimated_micro = reservation.unmetered_micro if reservation.state == "lapsed" else 0
@@ -163,19 +173,20 @@ class Reservations:
 
     def _adopt(self, row: Row) -> Reservation:
         """One object for each reservation, however often it is read, so that no change is lost."""
-        if row[0] not in self._by_id:
-            self._by_id[row[0]] = read_reservation(row)
-        return self._by_id[row[0]]
+        if row[0] not in self._by_seq:
+            self._by_seq[row[0]] = read_reservation(row)
+        return self._by_seq[row[0]]
 
 
 def read_reservation(row: Row) -> Reservation:
-    id, task, context, amount_micro, currency, queued, opened_at, expires_at, *later = row
-    found = Reservation(id, task, context, Money(amount_micro, currency), bool(queued), opened_at, expires_at)
-    if later:
-        found.state, metered, found.shared_micro, found.estimated_micro, found.lapsed_at, *total = later
-        found.metered = orjson.loads(metered) if metered else {}
-        found.total = None if total[0] is None else Money(total[0], total[1])
-        found.total_tokens = total[2]
+    seq, kind, id, task, context, amount_micro, currency, _, expires_at = row[:9]
+    found = Reservation(seq, kind, id, task, context, Money(amount_micro, currency), expires_at)
+    found.state, metered, found.shared_micro, found.estimated_micro, found.lapsed_at = row[9:14]
+    total_micro, total_currency, found.total_tokens = row[14:]
+    if metered is not None:
+        found.metered = orjson.loads(metered)
+    if total_micro is not None:
+        found.total = Money(total_micro, total_currency)
     return found
 
 
@@ -188,5 +199,5 @@ def _changes(reservation: Reservation) -> Row:
         reservation.lapsed_at,
         *(reservation.total or (None, None)),
         reservation.total_tokens,
-        reservation.id,
+        reservation.seq,
     )

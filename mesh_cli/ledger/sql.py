@@ -56,13 +56,16 @@ SCHEMA = (
         ceiling_micro {integer},
         ceiling_currency TEXT
     ) {clustered}""",
+    # `kind` is 'own' for the agent's own work. For a request it is 'accepted' or 'queued', and the id is
+    # the sender's, which need not be unique.
     """CREATE TABLE reservations (
-        id TEXT PRIMARY KEY,
+        seq {integer} PRIMARY KEY,
+        kind TEXT NOT NULL,
+        id TEXT NOT NULL,
         task TEXT NOT NULL,
         context TEXT,
         amount_micro {integer} NOT NULL,
         currency TEXT NOT NULL,
-        queued {integer} NOT NULL,
         opened_at {integer} NOT NULL,
         expires_at {integer} NOT NULL,
         state TEXT NOT NULL DEFAULT 'open',
@@ -73,11 +76,11 @@ SCHEMA = (
         total_micro {integer},
         total_currency TEXT,
         total_tokens {integer}
-    ) {clustered}""",
+    )""",
+    "CREATE UNIQUE INDEX reservations_by_id ON reservations (id) WHERE kind = 'own'",
     "CREATE INDEX reservations_by_expiry ON reservations (expires_at) WHERE state = 'open'",
     f"CREATE INDEX reservations_by_task ON reservations (task) WHERE {_LIVE}",
     # Every verified envelope that arrived: the replay memory and, for admitted ones, the inbox.
-    # An admitted one has a reservation whose id is SENDER/ID.
     """CREATE TABLE requests (
         seq {integer} PRIMARY KEY,
         id TEXT NOT NULL,
@@ -86,7 +89,7 @@ SCHEMA = (
         state TEXT NOT NULL,
         received_at {integer} NOT NULL,
         reply TEXT,
-        task TEXT,
+        reservation {integer},
         price_micro {integer},
         price_currency TEXT,
         envelope TEXT,
@@ -142,20 +145,21 @@ PUT_TASKS = """INSERT INTO tasks (id, sender, context, ceiling_micro, ceiling_cu
     ON CONFLICT (id) DO UPDATE SET sender = excluded.sender, context = excluded.context,
     ceiling_micro = excluded.ceiling_micro, ceiling_currency = excluded.ceiling_currency"""
 
-_OPENING = "id, task, context, amount_micro, currency, queued, opened_at, expires_at"
+_OPENING = "seq, kind, id, task, context, amount_micro, currency, opened_at, expires_at"
 _RESERVATIONS = f"""SELECT {_OPENING}, state, metered, shared_micro, estimated_micro, lapsed_at,
     total_micro, total_currency, total_tokens FROM reservations"""
 ADD_RESERVATIONS = f"INSERT INTO reservations ({_OPENING}) VALUES {{rows}}"
 SET_RESERVATION = """UPDATE reservations SET state = ?, metered = ?, shared_micro = ?, estimated_micro = ?,
-    lapsed_at = ?, total_micro = ?, total_currency = ?, total_tokens = ? WHERE id = ?"""
-RESERVATION_BY_ID = f"{_RESERVATIONS} WHERE id = ?"
-LIVE_RESERVATIONS = f"{_RESERVATIONS} WHERE task IN {{each}} AND {_LIVE} ORDER BY opened_at, id"
-SHARING_RESERVATIONS = f"""{_RESERVATIONS} WHERE task = ? AND {_LIVE} AND shared_micro > 0
-    ORDER BY opened_at, id"""
+    lapsed_at = ?, total_micro = ?, total_currency = ?, total_tokens = ? WHERE seq = ?"""
+LAST_RESERVATION = "SELECT coalesce(max(seq), 0) FROM reservations"
+RESERVATION_BY_SEQ = f"{_RESERVATIONS} WHERE seq = ?"
+RESERVATION_BY_ID = f"{_RESERVATIONS} WHERE id = ? AND kind = 'own'"
+LIVE_RESERVATIONS = f"{_RESERVATIONS} WHERE task IN {{each}} AND {_LIVE} ORDER BY seq"
+SHARING_RESERVATIONS = f"""{_RESERVATIONS} WHERE task = ? AND {_LIVE} AND shared_micro > 0 ORDER BY seq"""
 DUE_RESERVATIONS = f"{_RESERVATIONS} WHERE state = 'open' AND expires_at <= ? ORDER BY expires_at LIMIT ?"
 OPEN_RESERVATIONS = f"{_RESERVATIONS} WHERE state = 'open' ORDER BY expires_at"
 
-_ARRIVAL = "seq, id, sender, signature, state, received_at, reply, task, price_micro, price_currency, envelope"
+_ARRIVAL = "seq, id, sender, signature, state, received_at, reply, reservation, price_micro, price_currency, envelope"
 _REQUESTS = f"SELECT {_ARRIVAL}, answer, answer_digest FROM requests"
 ADD_REQUESTS = f"INSERT INTO requests ({_ARRIVAL}) VALUES {{rows}}"
 SEEN = "SELECT sender, id, seq, signature, state, reply FROM requests WHERE id IN {each}"
@@ -163,7 +167,6 @@ REQUEST = f"{_REQUESTS} WHERE id = ? AND sender = ?"
 KEPT_BETWEEN = """SELECT sender, id FROM requests WHERE id >= ? AND id <= ? AND envelope IS NOT NULL
     ORDER BY id, sender LIMIT ?"""
 INBOX_AFTER = f"""SELECT {_ARRIVAL}, answer, answer_digest,
-    (SELECT state FROM reservations WHERE reservations.id = requests.sender || '/' || requests.id),
     EXISTS (SELECT 1 FROM requests AS other
         WHERE other.id = requests.id AND other.sender <> requests.sender AND other.envelope IS NOT NULL)
     FROM requests WHERE {_WAITING} AND seq > ? ORDER BY seq LIMIT ?"""

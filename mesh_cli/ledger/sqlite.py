@@ -91,6 +91,12 @@ class Database:
     def row(self, statement: str, *values: object) -> Row | None:
         return next(self.rows(statement, *values), None)
 
+    def required_row(self, statement: str, *values: object) -> Row:
+        row = self.row(statement, *values)
+        if row is None:
+            raise self.damaged("is damaged: a record is gone")
+        return row
+
     def rows_for_each(self, statement: str, texts: Sequence[str], *first: object) -> Iterator[Row]:
         return self.rows(statement, *first, orjson.dumps(texts).decode()) if texts else iter(())
 

@@ -47,8 +47,8 @@ class Ledger:
         self._stored_policy: tuple[Row, Policy] | None = None
         try:
             with self.engine() as database:
-                self._check_version(database.row(sql.VERSION))
-                self.identity = Identity(*next(database.rows(sql.IDENTITY)))
+                self._check_version(database.required_row(sql.VERSION))
+                self.identity = Identity(*database.required_row(sql.IDENTITY))
         except MeshError:
             self.close()
             raise
@@ -90,7 +90,7 @@ class Ledger:
             database.begin(write=locked)
             # The clock is read under the lock, so that a long wait cannot book to a day that is over.
             now = self.clock()
-            head = self._check_version(database.row(sql.HEAD))
+            head = self._check_version(database.required_row(sql.HEAD))
             arrivals, waiting, next_expiry = head[4:]
             transaction = Transaction(database, now, self._policy(head[1:4]), arrivals, waiting)
             if next_expiry is None or next_expiry > now:
@@ -113,9 +113,7 @@ class Ledger:
             self._stored_policy = stored, policy
         return self._stored_policy[1]
 
-    def _check_version(self, head: Row | None) -> Row:
-        if head is None:
-            raise self._database.damaged("is damaged: its first record is gone")
+    def _check_version(self, head: Row) -> Row:
         if head[0] != sql.SCHEMA_VERSION:
             raise Unavailable(
                 f"the ledger {self._database.path} has format {head[0]}, and this mesh reads {sql.SCHEMA_VERSION}",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 import orjson
@@ -49,23 +50,30 @@ class Verdict(NamedTuple):
         return _EXIT_CODES.get(self.outcome, 3)
 
 
-def admit_all(
-    ledger: Ledger,
-    signer: Signer,
-    documents: Sequence[Document | MeshError],
-    conditions: Conditions,
-    review: Review | None = None,
-) -> list[Verdict]:
-    checked = verify_all(documents)
-    envelopes = [envelope for envelope in checked if type(envelope) is Envelope]
-    if review is None:
-        verdicts = iter(_admit(ledger, signer, envelopes, conditions, None) if envelopes else ())
-    else:
-        verdicts = (_admit_reviewed(ledger, signer, envelope, conditions, review) for envelope in envelopes)
+class Arrival(NamedTuple):
+    """A verified envelope, with the result of checks 6 and 7. That counts only if checks 2 to 5 pass."""
+
+    envelope: Envelope
+    request: Request | Decision
+
+
+def screen(documents: Sequence[Document | MeshError], max_text: int) -> list[Arrival | Verdict]:
+    """The checks that need no ledger, so that they can run while an earlier batch holds it."""
     return [
-        _unverified(document, result) if isinstance(result, MeshError) else next(verdicts)
-        for document, result in zip(documents, checked, strict=True)
+        _unverified(document, result) if isinstance(result, MeshError) else Arrival(result, _read(result, max_text))
+        for document, result in zip(documents, verify_all(documents, spare_cores=1), strict=True)
     ]
+
+
+def admit_all(
+    ledger: Ledger, signer: Signer, screened: Sequence[Arrival | Verdict], conditions: Conditions, review: Review | None
+) -> list[Verdict]:
+    arrivals = [item for item in screened if type(item) is Arrival]
+    if review is None:
+        verdicts = iter(_admit(ledger, signer, arrivals, conditions, None) if arrivals else ())
+    else:
+        verdicts = (_admit_reviewed(ledger, signer, arrival, conditions, review) for arrival in arrivals)
+    return [item if type(item) is Verdict else next(verdicts) for item in screened]
 
 
 class _Unreviewed(Exception):
@@ -74,7 +82,7 @@ class _Unreviewed(Exception):
 
 
 def _admit_reviewed(
-    ledger: Ledger, signer: Signer, envelope: Envelope, conditions: Conditions, review: Review
+    ledger: Ledger, signer: Signer, arrival: Arrival, conditions: Conditions, review: Review
 ) -> Verdict:
     """A review may take seconds, so it runs outside the lock, and the request is judged again after it."""
 
@@ -82,26 +90,23 @@ def _admit_reviewed(
         raise _Unreviewed(quote)
 
     try:
-        return _admit(ledger, signer, [envelope], conditions, interrupt)[0]
+        return _admit(ledger, signer, [arrival], conditions, interrupt)[0]
     except _Unreviewed as unreviewed:
-        refusal = review(envelope, unreviewed.quote)
-    return _admit(ledger, signer, [envelope], conditions, lambda *_: refusal)[0]
+        refusal = review(arrival.envelope, unreviewed.quote)
+    return _admit(ledger, signer, [arrival], conditions, lambda *_: refusal)[0]
 
 
 def _admit(
-    ledger: Ledger, signer: Signer, envelopes: list[Envelope], conditions: Conditions, review: Review | None
+    ledger: Ledger, signer: Signer, arrivals: list[Arrival], conditions: Conditions, review: Review | None
 ) -> list[Verdict]:
-    requests = [_read(envelope, conditions.max_text) for envelope in envelopes]
-    wanted = [request for request in requests if type(request) is Request]
+    requests = [request for _, request in arrivals if type(request) is Request]
     with ledger.transaction(write=True) as transaction:
-        transaction.requests.load_seen(envelopes)
-        transaction.book.load([request.task_id for request in wanted], [request.context_id for request in wanted])
-        door = _Door(transaction, signer, conditions, review)
-        return list(map(door.answer, envelopes, requests))
+        transaction.requests.load_seen([envelope.id for envelope, _ in arrivals])
+        transaction.book.load([request.task_id for request in requests], [request.context_id for request in requests])
+        return list(starmap(_Door(transaction, signer, conditions, review).answer, arrivals))
 
 
 def _read(envelope: Envelope, max_text: int) -> Request | Decision:
-    """Checks 6 and 7, done before the lock is taken. Their refusal goes out only if checks 2 to 5 pass."""
     try:
         return read_request(envelope, max_text)
     except TextTooLong as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from mesh_cli.agent import admitting, arming, metering, replying, reports, reserving
-from mesh_cli.agent.admitting import Review, Verdict
+from mesh_cli.agent.admitting import Arrival, Review, Verdict
 from mesh_cli.agent.clock import system_clock
 from mesh_cli.agent.files import new_file, read_seed
 from mesh_cli.agent.home import Home, Location
@@ -150,7 +150,7 @@ class Agent:
             document: Document | MeshError = as_document(envelope)
         except Malformed as error:
             document = error
-        return self.admit_all([document], conditions)[0]
+        return self.admit_all(admitting.screen([document], conditions.max_text), conditions)[0]
 
     def conditions(
         self,
@@ -173,9 +173,9 @@ class Agent:
         )
 
     def admit_all(
-        self, documents: Sequence[Document | MeshError], conditions: Conditions, review: Review | None = None
+        self, screened: Sequence[Arrival | Verdict], conditions: Conditions, review: Review | None = None
     ) -> list[Verdict]:
-        return admitting.admit_all(self._ledger, self.signer, documents, conditions, review)
+        return admitting.admit_all(self._ledger, self.signer, screened, conditions, review)
 
     def reply(
         self,

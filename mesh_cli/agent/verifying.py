@@ -7,13 +7,14 @@ from mesh_cli.core.documents import Document
 from mesh_cli.core.envelope import Envelope, Unverified, read_envelope, verify
 from mesh_cli.core.errors import MeshError
 
+_CORES = os.process_cpu_count() or 1
 _LEAST_PER_THREAD = 24
 _MOST_THREADS = 4
 
 
-def verify_all(documents: Sequence[Document | MeshError]) -> list[Envelope | MeshError]:
+def verify_all(documents: Sequence[Document | MeshError], spare_cores: int = 0) -> list[Envelope | MeshError]:
     shaped = [_read(document) for document in documents]
-    threads = min(os.process_cpu_count() or 1, _MOST_THREADS, len(shaped) // _LEAST_PER_THREAD)
+    threads = min(_CORES - spare_cores, _MOST_THREADS, len(shaped) // _LEAST_PER_THREAD)
     if threads < 2:
         return _verify_each(shaped)
 

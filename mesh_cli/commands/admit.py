@@ -1,14 +1,15 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any
 
 import orjson
 import typer
 
-from mesh_cli.agent.admitting import Review, Verdict
+from mesh_cli.agent.admitting import Review, Verdict, screen
 from mesh_cli.agent.clock import system_clock
 from mesh_cli.commands.console import STDERR, is_terminal, labelled, note, print_json_lines, say, write_json
 from mesh_cli.commands.options import AMOUNT, SPAN, MaxText, Stream, Ttl, new_app, open_agent
-from mesh_cli.commands.streams import Tally, read_batches
+from mesh_cli.commands.streams import Tally, read_ahead, read_batches
 from mesh_cli.core.documents import Document
 from mesh_cli.core.frames import budget_frame
 from mesh_cli.core.inbound import MAX_TEXT
@@ -62,8 +63,8 @@ def admit(
         note("no allowance is armed, so only each request's own budget is judged")
 
     tally = Tally()
-    for numbers, documents in batches:
-        verdicts = agent.admit_all(documents, conditions, review)
+    for numbers, screened in read_ahead(batches, partial(screen, max_text=conditions.max_text)):
+        verdicts = agent.admit_all(screened, conditions, review)
         tally.add({verdict.exit_code for verdict in verdicts})
         if as_json:
             print_json_lines(map(_outcome, numbers, verdicts))

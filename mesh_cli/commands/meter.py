@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -69,7 +69,7 @@ def _meter_stream(path: str, as_json: bool) -> typer.Exit:
     summary = _Summary() if is_terminal(STDOUT) and path != "-" and not as_json else None
     stop = None
     for numbers, documents in read_batches(path, may_be_empty=True):
-        results = agent.meter_all(list(_usages(documents)))
+        results = agent.meter_all(_usages(documents))
         codes = set(map(_exit_code, results))
         tally.add(codes)
         if as_json:
@@ -90,12 +90,14 @@ def _meter_stream(path: str, as_json: bool) -> typer.Exit:
     return tally.exit()
 
 
-def _usages(documents: tuple[Document | MeshError, ...]) -> Iterator[Usage | MeshError]:
+def _usages(documents: Sequence[Document | MeshError]) -> list[Usage | MeshError]:
+    usages: list[Usage | MeshError] = []
     for document in documents:
         try:
-            yield read_usage(document) if isinstance(document, dict) else document
+            usages.append(read_usage(document) if isinstance(document, dict) else document)
         except Malformed as error:
-            yield error.with_traceback(None)
+            usages.append(error.with_traceback(None))
+    return usages
 
 
 def _exit_code(result: Receipt | MeshError) -> int:

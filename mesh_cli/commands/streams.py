@@ -6,8 +6,10 @@ import json
 import os
 import re
 import select
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import batched, chain
+from queue import Queue
+from threading import Thread
 from typing import NamedTuple
 
 import typer
@@ -51,6 +53,30 @@ def read_batches(path: str, *, most: int = _MOST_PER_BATCH, may_be_empty: bool =
             yield Batch((number,), (document,))
     if is_empty and path != "-" and not may_be_empty:
         raise Malformed(f"{path} is empty", "check the command that wrote it")
+
+
+def read_ahead[T](
+    batches: Iterator[Batch], prepare: Callable[[Sequence[Document | MeshError]], T]
+) -> Iterator[tuple[tuple[int, ...], T]]:
+    """Reads and prepares the next batch on a second thread, while the caller commits this one."""
+    ready: Queue[tuple[tuple[int, ...], T] | Exception | None] = Queue(maxsize=1)
+
+    def run() -> None:
+        try:
+            for numbers, documents in batches:
+                ready.put((numbers, prepare(documents)))
+                ready.join()
+            ready.put(None)
+        except Exception as error:
+            ready.put(error)
+
+    # A daemon, since it may be waiting for input when the command ends.
+    Thread(target=run, daemon=True).start()
+    while item := ready.get():
+        if isinstance(item, Exception):
+            raise item
+        ready.task_done()
+        yield item
 
 
 class Tally:

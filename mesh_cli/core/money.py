@@ -1,6 +1,7 @@
 """Money: a whole number of millionths with its currency. No float ever touches it."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from mesh_cli.core.documents import MAX_INTEGER, Document, whole_number, wrong
@@ -29,14 +30,17 @@ class Money(NamedTuple):
 
 
 def show_money(amount_micro: int, currency: str) -> str:
-    sign, number = "-" if amount_micro < 0 else "", show_decimal(abs(amount_micro), ",")
-    return f"{sign}${number}" if currency == "USD" else f"{sign}{number} {currency}"
+    if amount_micro < 0:
+        return f"-{show_money(-amount_micro, currency)}"
+    number = show_decimal(amount_micro, ",")
+    return f"${number}" if currency == "USD" else f"{number} {currency}"
 
 
 def show_decimal(amount_micro: int, grouping: str = "") -> str:
     """Exact, with at least two decimals."""
-    units, fraction = divmod(amount_micro, MICRO)
-    return f"{units:{grouping}}." + f"{fraction:06}".rstrip("0").ljust(2, "0")
+    digits = str(amount_micro).zfill(7)
+    units = f"{amount_micro // MICRO:{grouping}}" if len(digits) > 9 else digits[:-6]
+    return f"{units}.{digits[-6:-4]}{digits[-4:].rstrip('0')}"
 
 
 def read_currency(value: object, field: str) -> str:
@@ -63,6 +67,7 @@ def as_money(value: Money | str, field: str) -> Money:
     return read_money(value.to_json(), field)
 
 
+@lru_cache(maxsize=256)
 def parse_money(typed: str) -> Money:
     text = typed.strip()
     if not text:

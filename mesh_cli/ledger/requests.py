@@ -61,8 +61,7 @@ class Requests:
         self._costs: list[Row] = []
         self._usual: dict[tuple[str, str | None], int | None] = {}
 
-    def load_seen(self, envelopes: Sequence[Envelope]) -> None:
-        ids = [envelope.id for envelope in envelopes]
+    def load_seen(self, ids: Sequence[str]) -> None:
         for sender, id, *seen in self._database.rows_for_each(sql.SEEN, ids):
             self._seen[sender, id] = Seen(*seen)
 

@@ -98,13 +98,17 @@ class Database:
         return row
 
     def rows_for_each(self, statement: str, texts: Sequence[str], *first: object) -> Iterator[Row]:
-        return self.rows(statement, *first, orjson.dumps(texts).decode()) if texts else iter(())
+        if len(texts) > 1:
+            return self.rows(statement, *first, orjson.dumps(texts).decode())
+        return self._connection.execute(_for_one(statement), (*first, *texts)) if texts else iter(())
 
     def execute(self, statement: str, rows: Sequence[Row]) -> None:
         if rows:
             self._connection.executemany(statement, rows)
 
     def insert(self, statement: str, rows: Sequence[Row]) -> None:
+        if not rows:
+            return
         whole = len(rows) - len(rows) % _ROWS_PER_INSERT
         for start in range(0, whole, _ROWS_PER_INSERT):
             values = list(chain.from_iterable(rows[start : start + _ROWS_PER_INSERT]))
@@ -165,6 +169,11 @@ def _failure(path: Path, error: sqlite3.Error) -> Unavailable:
 @lru_cache(maxsize=256)
 def _in_dialect(statement: str) -> str:
     return statement.format_map(_DIALECT)
+
+
+@lru_cache(maxsize=256)
+def _for_one(statement: str) -> str:
+    return statement.format(each="(?)")
 
 
 @lru_cache(maxsize=256)

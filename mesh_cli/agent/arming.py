@@ -16,7 +16,7 @@ def arm(ledger: Ledger, document: Document | bytes) -> Policy:
         allowance = trusted_allowance(parsed, ledger.identity)
     except MeshError as error:
         with ledger.transaction(write=True) as transaction:
-            transaction.policy = transaction.policy.failed_closed(error)
+            transaction.policy = transaction.policy.failed_closed("the last document given", error)
         error.hint += "; the allowance has failed closed, and nothing is admitted until a valid one is armed"
         raise
     with ledger.transaction(write=True) as transaction:

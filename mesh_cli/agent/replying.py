@@ -34,6 +34,13 @@ class Answer(NamedTuple):
     estimate: Money | str | None = None
     """A refusal's price, or its earliest completion as typed."""
 
+    @property
+    def content(self) -> list[object]:
+        """What a retry must repeat. Its digest is stored, so this form is part of the ledger's format."""
+        tokens, cost = self.total or (None, None)
+        estimate = self.estimate.to_json() if isinstance(self.estimate, Money) else self.estimate
+        return [self.kind, self.text, tokens, cost and cost.to_json(), estimate]
+
 
 class Reply(NamedTuple):
     line: str
@@ -49,7 +56,7 @@ class Reply(NamedTuple):
 
 
 def reply(ledger: Ledger, signer: Signer, which: str | Envelope, answer: Answer) -> Reply:
-    digest = crypto_hash_sha256(canonical([str(part) for part in answer])).hex()
+    digest = crypto_hash_sha256(canonical(answer.content)).hex()
     with ledger.transaction(write=True) as transaction:
         request, document = _admitted(transaction, which)
         if request.answer is not None:

@@ -13,7 +13,7 @@ from mesh_cli.commands.view import Styled, View, bold, dim
 from mesh_cli.core.fence import fenced, sender_input, sender_text
 from mesh_cli.core.inbound import read_offering
 from mesh_cli.core.instants import show_distance
-from mesh_cli.core.text import counted, printable, shortened
+from mesh_cli.core.text import counted, printable
 
 app = new_app()
 _SHOWN_IN_A_TERMINAL = 20
@@ -78,6 +78,7 @@ def _plain(request: Waiting) -> list[str]:
     return [
         f"id:        {printable(request.id)}",
         f"state:     {request.state}" + (f" ({note})" if note else ""),
+        *([f"task:      {printable(request.task)}"] if request.task != request.id else []),
         request.budget_line,
         *("\t".join(map(printable, line.split("\t"))) for line in request.text.split("\n")),
         "",
@@ -86,7 +87,11 @@ def _plain(request: Waiting) -> list[str]:
 
 def _show(view: View, request: Waiting, most_lines: int | None) -> None:
     document = request.envelope
-    about = (("offering", read_offering(document)), ("context", document.get("context_id")))
+    about = (
+        ("offering", read_offering(document)),
+        ("context", document.get("context_id")),
+        ("task", request.task if request.task != request.id else None),
+    )
     view.line()
     view.line(
         Styled(request.id, "bold cyan"), f"  {request.state} ", dim(show_distance(request.received_at, system_clock()))
@@ -94,9 +99,9 @@ def _show(view: View, request: Waiting, most_lines: int | None) -> None:
     view.line(dim("from:      "), document["from"])
     for label, value in about:
         if value:
-            view.line(dim(f"{label}:".ljust(11)), shortened(value))
+            view.line(dim(f"{label}:".ljust(11)), value)
     label, _, budget = request.budget_line.partition(" ")
     view.line(dim(f"{label} "), Styled(budget, "red" if "overdue" in budget else ""))
     if note := _RESERVATION_NOTES.get(request.reservation):
-        view.line(Styled(note[0].upper() + note[1:], "yellow"))
+        view.line(Styled(f"note:      {note}", "yellow"))
     view.quotation("sender's text, unverified", fenced(sender_text(sender_input(document))), most_lines)

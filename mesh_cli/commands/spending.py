@@ -83,10 +83,11 @@ def _table(view: View, spend: Spend, scope: Scope, *, is_overview: bool, is_late
 
     def row(name: str, balance: Balance) -> list[Cell]:
         amounts = [Money(amount, spend.currency) if (amount := getattr(balance, part)) else None for part in extras]
-        return [name, Money(balance.spent, spend.currency), *amounts, Bar(balance.spent, balance.reserved, largest)]
+        return [name, Money(balance.spent, spend.currency), *amounts]
 
+    bars = [Bar(balance.spent, balance.reserved, largest) for _, balance in shown]
     title = "Day (UTC)" if scope == "day" else f"Latest {scope}s" if is_latest else scope.title()
-    view.table((title, "Spent", *(part.title() for part in extras), ""), [row(*pair) for pair in shown])
+    view.table((title, "Spent", *(part.title() for part in extras)), [row(*pair) for pair in shown], bars)
     if len(balances) > most:
         how = f"--by {scope}" if is_overview else "a pipe or --csv"
         view.line(dim(f"and {counted(len(balances) - most, f'more {scope}')}; {how} shows them"))

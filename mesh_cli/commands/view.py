@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 _GAP = 2
 _NARROWEST_NAME = 12
-_BAR_WIDTHS = range(6, 25)
+_LONGEST_NAME_BESIDE_A_BAR = 36
+_NARROWEST_BAR = 6
+_WIDEST_BAR = 24
 
 
 class Styled(NamedTuple):
@@ -34,7 +36,7 @@ class Bar(NamedTuple):
 
 
 type Span = str | Styled
-type Cell = Span | Money | Bar | None
+type Cell = Span | Money | None
 
 LEGEND = (Styled("█", "green"), Styled(" spent  ", "dim"), Styled("▒", "yellow"), Styled(" reserved  ░ left", "dim"))
 
@@ -97,37 +99,35 @@ class View:
             )
         )
 
-    def table(self, titles: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
-        """Money is aligned on its decimal point and never cut; the first column gives way, after the bars."""
+    def table(self, titles: Sequence[str], rows: Sequence[Sequence[Cell]], bars: Sequence[Bar]) -> None:
+        """A name, then amounts, then a bar. Amounts are never cut: the bar gives way, then the name folds."""
         if not self.is_terminal:
-            kept = [at for at in range(len(titles)) if not isinstance(rows[0][at], Bar)]
-            print_lines("\t".join(_plain(row[at]) for at in kept) for row in (titles, *rows))
+            print_lines("\t".join(map(_plain, row)) for row in (titles, *rows))
             return
-        from rich.table import Table
+        from rich.text import Text
 
-        columns = list(zip(*rows, strict=True))
-        drawn = {at: _column(cells) for at, cells in enumerate(columns) if not isinstance(cells[0], Bar)}
-        widths = {at: max(len(titles[at]), *(cell.cell_len for cell in cells)) for at, cells in drawn.items()}
-        spare = self._console.width - sum(widths.values()) - _GAP * (len(drawn) - 1)
-        for at in set(range(len(columns))) - set(drawn):
-            if spare - _GAP in _BAR_WIDTHS or spare - _GAP > _BAR_WIDTHS[-1] or widths[0] + spare > 3 * _NARROWEST_NAME:
-                widths[at] = max(_BAR_WIDTHS[0], min(spare - _GAP, _BAR_WIDTHS[-1]))
-                drawn[at] = [_bar(bar, widths[at]) for bar in columns[at]]
-                spare -= widths[at] + _GAP
-        if spare < 0:
-            widths[0] = max(_NARROWEST_NAME, widths[0] + spare)
+        names = [_text([bold(titles[0])]), *(_text([row[0]]) for row in rows)]
+        columns = [_aligned(titles[at], [row[at] for row in rows]) for at in range(1, len(titles))]
+        room = self._console.width - sum(len(column[0]) for column in columns)
+        longest = max(name.cell_len for name in names)
+        bar_width = min(_WIDEST_BAR, room - _GAP - min(longest, _LONGEST_NAME_BESIDE_A_BAR))
+        bar_width = bar_width if bar_width >= _NARROWEST_BAR else 0
+        name_width = min(longest, max(_NARROWEST_NAME, room - (bar_width and bar_width + _GAP)))
 
-        table = Table(box=None, padding=(0, _GAP, 0, 0), pad_edge=False, header_style="bold")
-        for at in sorted(drawn):
-            is_money = any(isinstance(cell, Money) for cell in columns[at])
-            table.add_column(titles[at], justify="right" if is_money else "left", width=widths[at], overflow="fold")
-        for row in zip(*(drawn[at] for at in sorted(drawn)), strict=True):
-            table.add_row(*row)
-        self._print(table)
+        lines = []
+        for name, bar, *amounts in zip(names, [None, *bars], *columns, strict=True):
+            first, *rest = name.wrap(self._console, name_width, overflow="fold")
+            first.align("left", name_width)
+            line = Text.assemble(first, ("".join(amounts), "" if bar else "bold"))
+            if bar and bar_width:
+                line += _text([" " * _GAP, *_drawn(bar, bar_width)])
+            line.rstrip()
+            lines += [line, *rest]
+        self._print(Text("\n").join(lines), soft_wrap=True)
 
-    def _print(self, renderable: "RenderableType") -> None:
+    def _print(self, renderable: "RenderableType", *, soft_wrap: bool = False) -> None:
         with self._console.capture() as capture:
-            self._console.print(renderable)
+            self._console.print(renderable, soft_wrap=soft_wrap)
         write(capture.get())
 
 
@@ -141,15 +141,16 @@ def _text(spans: Sequence[Cell]) -> "Text":
     return Text.assemble(*((_plain(span), span.style if isinstance(span, Styled) else "") for span in spans))
 
 
-def _column(cells: Sequence[Cell]) -> list["Text"]:
-    tails = [len(str(cell).partition(".")[2]) if isinstance(cell, Money) else 0 for cell in cells]
-    # No-break spaces, since rich strips ordinary ones from the end of a right-aligned cell.
-    return [
-        _text([cell, "\xa0" * (max(tails) - tail) if tail else ""]) for cell, tail in zip(cells, tails, strict=True)
-    ]
+def _aligned(title: str, amounts: Sequence[Cell]) -> list[str]:
+    """The title and the amounts, of equal width, with their decimal points one above another."""
+    parts = [_plain(amount).partition(".") for amount in amounts]
+    head = max(len(units) for units, _, _ in parts)
+    texts = [title, *(units.rjust(head) + point + decimals for units, point, decimals in parts)]
+    width = max(map(len, texts))
+    return [" " * _GAP + text.ljust(width) for text in texts]
 
 
-def _bar(bar: Bar, width: int) -> "Text":
+def _drawn(bar: Bar, width: int) -> list[Styled]:
     def cells(amount: int) -> int:
         # Any amount at all shows, and a bar is full only when nothing is left.
         return width if amount >= bar.whole else min(width - 1, -(-amount * width // bar.whole))
@@ -157,10 +158,8 @@ def _bar(bar: Bar, width: int) -> "Text":
     spent = cells(bar.spent) if bar.spent else 0
     used = cells(bar.spent + bar.reserved) if bar.reserved else spent
     is_full = bar.is_ceiling and bar.spent + bar.reserved >= bar.whole
-    return _text(
-        [
-            Styled("█" * spent, "red" if is_full else "green"),
-            Styled("▒" * (used - spent), "yellow"),
-            dim(("░" if bar.is_ceiling else " ") * (width - used)),
-        ]
-    )
+    return [
+        Styled("█" * spent, "red" if is_full else "green"),
+        Styled("▒" * (used - spent), "yellow"),
+        dim("░" * (width - used) if bar.is_ceiling else ""),
+    ]

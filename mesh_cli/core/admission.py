@@ -7,7 +7,7 @@ from mesh_cli.core import messages
 from mesh_cli.core.documents import MAX_INTEGER, Document
 from mesh_cli.core.errors import NeedsOwner, Refused
 from mesh_cli.core.inbound import MAX_TEXT, Request
-from mesh_cli.core.instants import HOUR, SECOND, looks_like_time, show_clock
+from mesh_cli.core.instants import DAY, HOUR, SECOND, looks_like_time, show_clock
 from mesh_cli.core.money import Money, parse_money, token_cost
 
 type Ruling = Literal["accepted", "queued", "held", "refused"]
@@ -17,6 +17,8 @@ MAX_INBOX = 100_000
 MAX_HELD = 1000
 DEFAULT_TTL = HOUR
 RECENT_COSTS = 100
+# Costs age out, or one dear job could lift the estimate over the ceiling and shut all work out for good.
+RECENT_SPAN = 7 * DAY
 _LEAST_TOKENS = 1000
 _CHARACTERS_PER_TOKEN = 4
 

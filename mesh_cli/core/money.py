@@ -15,6 +15,8 @@ QUOTING_HINT = "the shell eats an unquoted $5, so write it in single quotes: '$5
 _SYMBOLS = {"$": "USD", "€": "EUR", "£": "GBP"}
 _TYPED = r"([$€£]|[A-Za-z]{3})?\s*([0-9.,]+)\s*([$€£]|[A-Za-z]{3})?"
 _NUMBER = r"([1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]*)(?:\.([0-9]+))?"
+# An unquoted $0.25 arrives as the shell's own name and .25; an unquoted $5 lets the next option in.
+_EATEN = r"(\S*sh|\S*/\S*)\.[0-9]+|--[a-z].*"
 _EXAMPLES = "write it like '$5.00', '5.00 EUR' or '20 XCR'"
 
 
@@ -73,8 +75,7 @@ def parse_money(typed: str) -> Money:
     if not text:
         raise Malformed("the amount is empty", QUOTING_HINT)
     found = re.fullmatch(_TYPED, text) if len(text) < 64 else None
-    # An unquoted $0.25 arrives as the shell's own name followed by .25.
-    if re.fullmatch(r"(\S*sh|\S*/\S*)(\.[0-9]+)?", text[:256]) and "." in text:
+    if re.fullmatch(_EATEN, text[:256]):
         raise Malformed(f"{quoted(text)} is not an amount", QUOTING_HINT)
     if found is None:
         if re.match(r"[^0-9]{0,5}[-\u2212][^0-9]{0,4}[0-9]", text):
@@ -83,7 +84,7 @@ def parse_money(typed: str) -> Money:
 
     currencies = {_SYMBOLS.get(mark, mark.upper()) for mark in (found[1], found[3]) if mark}
     if not currencies:
-        raise Malformed(f"{quoted(text)} has no currency", f"{QUOTING_HINT}; or name it: '5.00 EUR'")
+        raise Malformed(f"{quoted(text)} has no currency", f"name one, as in '5.00 EUR'; {QUOTING_HINT}")
     if len(currencies) > 1:
         raise Malformed(f"{quoted(text)} names two currencies", _EXAMPLES)
     currency = currencies.pop()

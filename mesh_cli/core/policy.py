@@ -59,8 +59,8 @@ class Policy(NamedTuple):
             )
         return Policy(allowance)
 
-    def failed_closed(self, error: MeshError) -> "Policy":
-        return self._replace(fault=error.cause)
+    def failed_closed(self, which: str, error: MeshError) -> "Policy":
+        return self._replace(fault=f"{which} is faulty: {error.cause}")
 
     def rewritten(self, rules: Rules, agent: str, owner: Signer, now: int) -> "Policy":
         """These rules, signed and dated after the newest document, whatever the clock says."""
@@ -72,7 +72,7 @@ class Policy(NamedTuple):
     def objection(self, account: Account, estimate_micro: int) -> Refused | None:
         """Why new work with this estimate may not start, if it may not. An unarmed policy has no objection."""
         if self.fault is not None:
-            return Refused(f"the allowance has failed closed: {self.fault}", REARM_HINT)
+            return Refused(f"the allowance has failed closed, since {self.fault}", REARM_HINT)
         if self.newest is None or self.cleared:
             return None
         _, limits, on_exhausted = self.newest.rules

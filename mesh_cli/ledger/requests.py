@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from mesh_cli.core.admission import RECENT_COSTS, usual_cost
+from mesh_cli.core.admission import RECENT_COSTS, RECENT_SPAN, usual_cost
 from mesh_cli.core.envelope import Envelope
 from mesh_cli.core.inbound import REPLAY_WINDOW
 from mesh_cli.core.money import Money
@@ -141,7 +141,7 @@ class Requests:
         self._answers.append((line, digest, request.seq))
 
     def add_cost(self, offering: str, cost: Money) -> None:
-        self._costs.append((offering, cost.currency, cost.amount_micro))
+        self._costs.append((self._now, offering, cost.currency, cost.amount_micro))
 
     def usual_cost(self, offering: str, currency: str) -> int:
         """What this offering has lately cost or, for a new one, what all of them have."""
@@ -167,6 +167,6 @@ class Requests:
                 rows = self._database.rows(sql.RECENT_COSTS, currency, RECENT_COSTS)
             else:
                 rows = self._database.rows(sql.RECENT_OFFERING_COSTS, currency, offering, RECENT_COSTS)
-            costs = [amount_micro for (amount_micro,) in rows]
+            costs = [amount_micro for at, amount_micro in rows if self._now - at <= RECENT_SPAN]
             self._usual[currency, offering] = usual_cost(costs) if costs else None
         return self._usual[currency, offering]

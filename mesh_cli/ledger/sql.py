@@ -103,6 +103,7 @@ SCHEMA = (
     # What answered requests really cost, for estimating the next.
     """CREATE TABLE costs (
         seq {serial},
+        at {integer} NOT NULL,
         offering TEXT NOT NULL,
         currency TEXT NOT NULL,
         amount_micro {integer} NOT NULL
@@ -176,9 +177,9 @@ DROP_REQUEST = "DELETE FROM requests WHERE seq = ?"
 FORGET_REQUESTS = f"""DELETE FROM requests WHERE seq IN
     (SELECT seq FROM requests WHERE {_TURNED_AWAY} AND received_at < ? AND seq + 0 <= ? LIMIT ?)"""
 
-ADD_COST = "INSERT INTO costs (offering, currency, amount_micro) VALUES (?, ?, ?)"
-RECENT_COSTS = "SELECT amount_micro FROM costs WHERE currency = ? ORDER BY seq DESC LIMIT ?"
-RECENT_OFFERING_COSTS = """SELECT amount_micro FROM costs WHERE currency = ? AND offering = ?
+ADD_COST = "INSERT INTO costs (at, offering, currency, amount_micro) VALUES (?, ?, ?, ?)"
+RECENT_COSTS = "SELECT at, amount_micro FROM costs WHERE currency = ? ORDER BY seq DESC LIMIT ?"
+RECENT_OFFERING_COSTS = """SELECT at, amount_micro FROM costs WHERE currency = ? AND offering = ?
     ORDER BY seq DESC LIMIT ?"""
 
 COUNT_ENTRIES = "SELECT count(*) FROM entries"

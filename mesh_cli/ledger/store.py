@@ -109,7 +109,7 @@ class Ledger:
                 newest = None if line is None else trusted_allowance(parse_line(str(line)), self.identity)
                 policy = Policy(newest, bool(cleared), fault)
             except MeshError as error:
-                policy = Policy().failed_closed(error.at("the stored allowance"))
+                policy = Policy().failed_closed("the stored document", error)
             self._stored_policy = stored, policy
         return self._stored_policy[1]
 

@@ -10,6 +10,7 @@ from mesh_cli.core.reservation import Reservation
 from mesh_cli.core.text import quoted
 from mesh_cli.core.usage import Usage
 from mesh_cli.ledger.book import Entry
+from mesh_cli.ledger.reservations import Claimants
 from mesh_cli.ledger.sqlite import Row
 from mesh_cli.ledger.store import Ledger, Transaction
 
@@ -50,12 +51,12 @@ def meter_all(ledger: Ledger, usages: Sequence[Usage | MeshError]) -> list[Recei
 def meter_reservation(transaction: Transaction, usage: Usage, reservation: Reservation) -> Receipt:
     """For spend that is known to be one reservation's, among all that its task may have."""
     booked = transaction.book.entries_by_id([usage.id] if usage.id else [])
-    return _meter(transaction, usage, booked, None if reservation.is_closed else [reservation])
+    return _meter(
+        transaction, usage, booked, None if reservation.is_closed else Claimants([reservation], is_certain=True)
+    )
 
 
-def _meter(
-    transaction: Transaction, usage: Usage, booked: dict[str, Row], reserved: list[Reservation] | None
-) -> Receipt:
+def _meter(transaction: Transaction, usage: Usage, booked: dict[str, Row], reserved: Claimants | None) -> Receipt:
     book = transaction.book
     id, task = usage.id, usage.task
     if id is not None and id in booked:

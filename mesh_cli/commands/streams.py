@@ -148,7 +148,7 @@ class _Records:
         for line in lines:
             self.number += 1
             if self._parts:
-                if line[:1] in _CONTINUES:
+                if self._is_continued_by(line):
                     yield from self._extend(line)
                     continue
                 yield from self.close()
@@ -169,6 +169,11 @@ class _Records:
             record = too_large() if self._size > MAX_BYTES + 1 else _parsed("\n".join(self._parts))
             self._parts, self._depth, self._size = [], 0, 0
             yield self._start, record
+
+    def _is_continued_by(self, line: str) -> bool:
+        # With no indentation to go by, only the start of a one-line record ends a document early.
+        is_flat = len(self._parts) > 1 and self._parts[0] == "{" and self._parts[1].startswith('"')
+        return line[:1] in _CONTINUES or (is_flat and not line.startswith('{"'))
 
     def _extend(self, line: str) -> Iterator[_Record]:
         if self._size <= MAX_BYTES:

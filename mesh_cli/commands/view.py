@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _GAP = 2
 _NARROWEST_NAME = 12
-_LONGEST_NAME_BESIDE_A_BAR = 36
+_UUID_WIDTH = 36
 _NARROWEST_BAR = 6
 _WIDEST_BAR = 24
 
@@ -100,7 +100,7 @@ class View:
         )
 
     def table(self, titles: Sequence[str], rows: Sequence[Sequence[Cell]], bars: Sequence[Bar]) -> None:
-        """A name, then amounts, then a bar. Amounts are never cut: the bar gives way, then the name folds."""
+        """A name, then amounts, then a bar. Amounts are never cut; the bar shrinks and the name folds."""
         if not self.is_terminal:
             print_lines("\t".join(map(_plain, row)) for row in (titles, *rows))
             return
@@ -110,8 +110,11 @@ class View:
         columns = [_aligned(titles[at], [row[at] for row in rows]) for at in range(1, len(titles))]
         room = self._console.width - sum(len(column[0]) for column in columns)
         longest = max(name.cell_len for name in names)
-        bar_width = min(_WIDEST_BAR, room - _GAP - min(longest, _LONGEST_NAME_BESIDE_A_BAR))
-        bar_width = bar_width if bar_width >= _NARROWEST_BAR else 0
+        bar_width = min(_WIDEST_BAR, room - _GAP - min(longest, _UUID_WIDTH))
+        if bar_width < _NARROWEST_BAR:
+            # A ceiling's bar is worth folding a name for. Elsewhere, an id that can be copied whole is worth more.
+            fits = bars[0].is_ceiling and room - _GAP - _NARROWEST_BAR >= _NARROWEST_NAME
+            bar_width = _NARROWEST_BAR if fits else 0
         name_width = min(longest, max(_NARROWEST_NAME, room - (bar_width and bar_width + _GAP)))
 
         lines = []

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from mesh_cli.core import messages
-from mesh_cli.core.documents import MAX_INTEGER, Document
+from mesh_cli.core.documents import MAX_INTEGER, Document, parse_line
 from mesh_cli.core.errors import NeedsOwner, Refused
 from mesh_cli.core.inbound import MAX_TEXT, Request
 from mesh_cli.core.instants import DAY, HOUR, SECOND, looks_like_time, show_clock
-from mesh_cli.core.money import Money, parse_money, token_cost
+from mesh_cli.core.money import Money, parse_money, read_money, token_cost
 
 type Ruling = Literal["accepted", "queued", "held", "refused"]
 type Outcome = Ruling | Literal["dropped", "duplicate", "malformed"]
@@ -62,6 +62,8 @@ def refuse_with(estimate: Money | int, reason: str) -> Decision:
 
 def read_estimate(typed: str) -> Money | str:
     """A refusal's estimate as typed: an amount, or else a time that is yet to be read against the clock."""
+    if typed.lstrip().startswith("{"):
+        return read_money(parse_line(typed), "the estimate")
     return typed if looks_like_time(typed) else parse_money(typed)
 
 

@@ -1,6 +1,7 @@
 """Reservations within one transaction: what each step of their life holds, frees and books."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import orjson
 
@@ -12,6 +13,13 @@ from mesh_cli.ledger.book import Book
 from mesh_cli.ledger.sqlite import Database, Row
 
 _LAPSES_PER_COMMIT = 2000
+
+
+class Claimants(NamedTuple):
+    """The reservations that some spend counts towards, and whether it is certain to be theirs."""
+
+    reservations: list[Reservation]
+    is_certain: bool
 
 
 class Reservations:
@@ -44,20 +52,23 @@ class Reservations:
         )
         return seq
 
-    def by_task(self, tasks: Iterable[str]) -> dict[str, list[Reservation]]:
-        """The reservations that each task's spend counts towards: the open ones or, with none, the late ones."""
+    def by_task(self, tasks: Iterable[str]) -> dict[str, Claimants]:
+        """A task's spend counts towards its open reservations or, if it has none, its late ones."""
         live: dict[str, list[Reservation]] = {}
         for row in self._database.rows_for_each(sql.LIVE_RESERVATIONS, list(tasks)):
             if not (reservation := self._adopt(row)).is_closed:
                 live.setdefault(reservation.task, []).append(reservation)
-        return {task: [r for r in found if r.state == "open"] or found for task, found in live.items()}
+        return {
+            task: Claimants([r for r in found if r.state == "open"] or found, len(found) == 1)
+            for task, found in live.items()
+        }
 
-    def count_towards(self, candidates: Sequence[Reservation], cost: Money) -> None:
+    def count_towards(self, claimants: Claimants, cost: Money) -> None:
         """Note spend that is already booked, so that it is neither held nor settled a second time."""
-        if len(candidates) == 1:
-            self._add_metered(candidates[0], cost, shared=False)
+        if claimants.is_certain:
+            self._add_metered(claimants.reservations[0], cost, shared=False)
         else:
-            self._share(candidates, cost)
+            self._share(claimants.reservations, cost)
 
     def settle(self, reservation: Reservation, total: Money, tokens: int | None = None) -> Money:
         """Returns the total that stands: for a retry, the first one, even if the rate has changed."""
@@ -125,7 +136,7 @@ class Reservations:
         own_micro = total.amount_micro if total.currency == currency else 0
         surplus_micro = closed.metered.get(currency, 0) - own_micro
         if surplus_micro > 0 and closed.shared_micro:
-            siblings = self.by_task([closed.task]).get(closed.task, [])
+            siblings, _ = self.by_task([closed.task]).get(closed.task, ([], False))
             alike = [sibling for sibling in siblings if sibling.amount.currency == currency]
             self._share(alike, Money(min(surplus_micro, closed.shared_micro), currency))
         elif surplus_micro < 0:

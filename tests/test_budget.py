@@ -43,6 +43,7 @@ def test_revise_restates_the_other_axis(mesh, options, expected, kept):
         (("revise", "-", "--no-ceiling", "--ceiling", "$1"), BOTH, "contradict"),
         (("check",), offer(1) | {"dedline": "2099-01-01T00:00:00Z"}, "did you mean 'deadline'"),
         (("check",), offer(1.5), "budget.cost_ceiling.amount_micro is 1.5"),
+        (("check",), {"revision": 0, "deadline": "2099-01-01 00:00:00Z"}, "space where the T belongs"),
         (("check",), [], "not a JSON object"),
     ],
 )

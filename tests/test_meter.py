@@ -114,6 +114,11 @@ def test_the_api_takes_a_datetime(agent):
     assert agent.spend().to_json()["by_day"] == {"2030-02-01": 2000}
 
 
+def test_a_line_may_write_its_instant_with_a_space(mesh):
+    mesh("meter", stdin=jsonl({"task_id": "t", "cost_micro": 5, "at": "2025-03-01 23:30:00-05:00"}))
+    assert mesh.spend()["by_day"] == {"2025-03-02": 5}
+
+
 def test_totals_never_overflow(armed):
     done = armed("meter", "--json", stdin=jsonl(*[{"task_id": "t", "cost_micro": MAX_INTEGER}] * 1100), code=2)
     assert "limit of 2^62" in parsed(done.stdout)[-1]["reason"]

@@ -99,6 +99,14 @@ def test_two_senders_with_one_id_are_never_confused(agent, peer, clock):
     assert totals(agent) == (2000, 0, 2000)
 
 
+@pytest.mark.parametrize("id", ["-", "--fail", "--home=elsewhere"])
+def test_an_id_from_the_inbox_is_never_taken_for_an_option(armed, id):
+    armed("admit", stdin=jsonl(Peer().request(id=id)))
+    (waiting,) = armed.json("inbox")
+    result = json.loads(armed("reply", waiting["id"], "Here", "--tokens", "1").stdout)
+    assert (result["in_reply_to"], result["payload"]["status"]) == (id, "completed")
+
+
 def test_an_exact_id_wins_over_a_prefix(agent, peer):
     for id in ("r1", "r10", "r11"):
         agent.admit(peer.request(id=id))

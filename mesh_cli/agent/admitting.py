@@ -101,7 +101,7 @@ def _admit(
 ) -> list[Verdict]:
     requests = [request for _, request in arrivals if type(request) is Request]
     with ledger.transaction(write=True) as transaction:
-        transaction.requests.load_seen([envelope.id for envelope, _ in arrivals])
+        transaction.requests.load_seen(envelope for envelope, _ in arrivals)
         transaction.book.load([request.task_id for request in requests], [request.context_id for request in requests])
         return list(starmap(_Door(transaction, signer, conditions, review).answer, arrivals))
 

@@ -26,7 +26,7 @@ class Home:
     def __init__(self, path: Location | None = None) -> None:
         if path == "":
             raise Malformed("the home's path is empty", "name a folder, or leave it out for the default")
-        self.path = Path(path or os.environ.get("MESH_HOME") or _default_path()).expanduser().absolute()
+        self.path = Path(os.path.expanduser(path or os.environ.get("MESH_HOME") or _default_path())).absolute()
         self.agent_key = self.path / "agent.key"
         self.owner_key = self.path / "owner.key"
         self.ledger = self.path / "ledger.db"

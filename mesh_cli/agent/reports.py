@@ -89,7 +89,7 @@ class Spend(NamedTuple):
 
 
 class Waiting(NamedTuple):
-    """A request in the inbox. `id` is SENDER/ID when another sender has used the same one."""
+    """A request in the inbox. `id` is SENDER/ID where the sender's id alone could be mistaken."""
 
     id: str
     task: str
@@ -188,7 +188,9 @@ def inbox(ledger: Ledger) -> Iterator[Waiting]:
             return
         for (request, is_shared), reservation in zip(page, reservations, strict=True):
             document = orjson.loads(request.envelope or "")
-            id = qualified(request.sender, request.id) if is_shared or is_qualified(request.id) else request.id
+            # Passed to `mesh reply`, an id must not name another's request, an option or stdin.
+            is_unsafe = is_shared or is_qualified(request.id) or request.id.startswith("-")
+            id = qualified(request.sender, request.id) if is_unsafe else request.id
             frame = budget_frame(read_terms(document).budget, transaction.now)
             yield Waiting(id, reservation.task, request.state, reservation.state, request.received_at, frame, document)
             seq = request.seq

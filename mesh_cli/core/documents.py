@@ -91,7 +91,7 @@ def check_depth(document: Document) -> None:
 
 
 def wrong(field: str, expected: str, value: object, hint: str = "") -> WrongField:
-    cause = f"{field} is missing" if value is None else f"{field} is {describe(value)}"
+    cause = f"{field} is missing or null" if value is None else f"{field} is {describe(value)}"
     return WrongField(f"{cause}; it must be {expected}", hint or f"correct {field} and try again")
 
 

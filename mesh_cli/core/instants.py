@@ -46,6 +46,11 @@ def read_instant(value: object, field: str) -> int:
     return instant
 
 
+def read_typed_instant(value: object, field: str) -> int:
+    """Off the wire a space may stand for the T, as people and Python's `str` write it."""
+    return read_instant(value.replace(" ", "T", 1) if type(value) is str else value, field)
+
+
 def parse_time(typed: str, now: int) -> str:
     """An instant, or a span from now, as RFC 3339 text."""
     text = typed.strip()
@@ -142,4 +147,6 @@ def _not_an_instant(text: str, field: str) -> Malformed:
         return Malformed(f"{shown} is a date with no time", f"add a time and its offset: {text}T17:00:00Z")
     if re.fullmatch(_DATE + r"[Tt][0-9:.]+", text):
         return Malformed(f"{shown} has no UTC offset", f"end it with Z or an offset such as -05:00: {_EXAMPLE}")
+    if _RFC_3339(text.replace(" ", "T", 1)):
+        return Malformed(f"{shown} has a space where the T belongs", f"write {text.replace(' ', 'T')[:40]}")
     return Malformed(f"{shown} is not an RFC 3339 instant", f"write it like {_EXAMPLE}, seconds included")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mesh_cli.core.documents import Document, check_spelling, name, optional_name, whole_number
 from mesh_cli.core.errors import Malformed
-from mesh_cli.core.instants import read_instant, show_instant, show_span
+from mesh_cli.core.instants import read_typed_instant, show_instant, show_span
 from mesh_cli.core.money import Money, as_money, read_currency, token_cost
 from mesh_cli.core.policy import Policy
 
@@ -81,7 +81,7 @@ def as_usage(
         tokens,
         money.amount_micro if money else None,
         money.currency if money else None,
-        None if at is None else read_instant(str(at).replace(" ", "T", 1), "at"),
+        None if at is None else read_typed_instant(str(at), "at"),
     )
 
 
@@ -102,5 +102,5 @@ def read_usage(line: Document) -> Usage:
         None if tokens is None else whole_number(tokens, "tokens"),
         None if cost_micro is None else whole_number(cost_micro, "cost_micro"),
         None if currency is None else read_currency(currency, "currency"),
-        None if at is None else read_instant(at, "at"),
+        None if at is None else read_typed_instant(at, "at"),
     )

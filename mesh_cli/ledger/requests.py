@@ -1,12 +1,13 @@
 """Envelopes that have arrived, within one transaction: the replay memory and the inbox."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from mesh_cli.core.admission import RECENT_COSTS, RECENT_SPAN, usual_cost
 from mesh_cli.core.envelope import Envelope
 from mesh_cli.core.inbound import REPLAY_WINDOW
 from mesh_cli.core.money import Money
+from mesh_cli.core.names import qualified
 from mesh_cli.ledger import sql
 from mesh_cli.ledger.sqlite import Database, Row
 
@@ -61,8 +62,9 @@ class Requests:
         self._costs: list[Row] = []
         self._usual: dict[tuple[str, str | None], int | None] = {}
 
-    def load_seen(self, ids: Sequence[str]) -> None:
-        for sender, id, *seen in self._database.rows_for_each(sql.SEEN, ids):
+    def load_seen(self, envelopes: Iterable[Envelope]) -> None:
+        pairs = [qualified(envelope.sender, envelope.id) for envelope in envelopes]
+        for sender, id, *seen in self._database.rows_for_each(sql.SEEN, pairs):
             self._seen[sender, id] = Seen(*seen)
 
     def seen(self, envelope: Envelope) -> Seen | None:

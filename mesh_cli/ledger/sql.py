@@ -1,6 +1,6 @@
 """Every statement, in the SQL that SQLite and PostgreSQL share.
 
-An engine fills in the few words in braces. `{each}` is a list of texts, passed as one JSON array.
+An engine fills in the few words in braces. `{each}` is a list of texts, as a table with the column `value`.
 Instants are milliseconds since 1970, and amounts are micro-units.
 """
 
@@ -163,7 +163,9 @@ OPEN_RESERVATIONS = f"{_RESERVATIONS} WHERE state = 'open' ORDER BY expires_at"
 _ARRIVAL = "seq, id, sender, signature, state, received_at, reply, reservation, price_micro, price_currency, envelope"
 _REQUESTS = f"SELECT {_ARRIVAL}, answer, answer_digest FROM requests"
 ADD_REQUESTS = f"INSERT INTO requests ({_ARRIVAL}) VALUES {{rows}}"
-SEEN = "SELECT sender, id, seq, signature, state, reply FROM requests WHERE id IN {each}"
+# Each value is SENDER/ID, and a sender's key is 56 characters.
+SEEN = """SELECT sender, id, seq, signature, state, reply FROM requests
+    WHERE (id, sender) IN (SELECT substr(value, 58), substr(value, 1, 56) FROM {each} AS pairs)"""
 REQUEST = f"{_REQUESTS} WHERE id = ? AND sender = ?"
 KEPT_BETWEEN = """SELECT sender, id FROM requests WHERE id >= ? AND id <= ? AND envelope IS NOT NULL
     ORDER BY id, sender LIMIT ?"""
@@ -174,6 +176,7 @@ INBOX_AFTER = f"""SELECT {_ARRIVAL}, answer, answer_digest,
 HELD = "SELECT id FROM requests WHERE state = 'held' ORDER BY seq"
 SET_ANSWER = "UPDATE requests SET state = 'answered', answer = ?, answer_digest = ? WHERE seq = ?"
 DROP_REQUEST = "DELETE FROM requests WHERE seq = ?"
+# The `+ 0` keeps the planner on the index of turned-away requests, and off a walk through all of them.
 FORGET_REQUESTS = f"""DELETE FROM requests WHERE seq IN
     (SELECT seq FROM requests WHERE {_TURNED_AWAY} AND received_at < ? AND seq + 0 <= ? LIMIT ?)"""
 

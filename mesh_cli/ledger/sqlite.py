@@ -173,7 +173,7 @@ def _in_dialect(statement: str) -> str:
 
 @lru_cache(maxsize=256)
 def _for_one(statement: str) -> str:
-    return statement.format(each="(?)")
+    return statement.format(each="(SELECT ? AS value)")
 
 
 @lru_cache(maxsize=256)

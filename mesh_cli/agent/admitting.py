@@ -10,11 +10,11 @@ import orjson
 from mesh_cli.agent.verifying import verify_all
 from mesh_cli.core.admission import Conditions, Decision, Outcome, decide, default_estimate, refuse
 from mesh_cli.core.documents import Document
-from mesh_cli.core.envelope import Envelope, seal
+from mesh_cli.core.envelope import ENTROPY_BYTES, Envelope, seal_reply
 from mesh_cli.core.errors import Malformed, MeshError, Refused
 from mesh_cli.core.inbound import Request, TextTooLong, read_request, reason_to_drop
 from mesh_cli.core.keys import Signer
-from mesh_cli.core.money import Money
+from mesh_cli.core.money import DEFAULT_CURRENCY, Money
 from mesh_cli.core.names import is_qualified, qualified
 from mesh_cli.ledger.book import Task
 from mesh_cli.ledger.store import Ledger, Transaction
@@ -175,10 +175,11 @@ class _Door:
         return self._record(envelope, decision, request, task, reservation)
 
     def _estimate(self, request: Request) -> Money:
-        transaction = self._transaction
-        # With no rate there is only experience to go by, in the currency that the sender speaks.
-        rate = transaction.policy.rate or Money(0, (request.offer or Money(0, transaction.policy.currency)).currency)
-        usual_micro = transaction.requests.usual_cost(request.offering, rate.currency)
+        rate = self._transaction.policy.rate
+        if rate is None:
+            # There is only experience to go by, in the currency that the sender speaks.
+            rate = Money(0, request.offer.currency if request.offer else DEFAULT_CURRENCY)
+        usual_micro = self._transaction.requests.usual_cost(request.offering, rate.currency)
         return default_estimate(request.text_length, rate, usual_micro)
 
     def _task_for(self, request: Request) -> str:
@@ -202,11 +203,8 @@ class _Door:
     ) -> Verdict:
         transaction = self._transaction
         outcome, reason, body = decision
-        line = None if body is None else reply_to(envelope.document, body, self._signer, transaction.now)
+        line = None
+        if body is not None:
+            line = seal_reply(envelope.document, body, self._signer, transaction.now, os.urandom(ENTROPY_BYTES))
         transaction.requests.add(envelope, outcome, line, reservation, self._conditions.price)
         return Verdict(envelope.id, outcome, reason, line, task, request)
-
-
-def reply_to(request: Document, body: Document, signer: Signer, now: int) -> str:
-    fields = {"to": request["from"], "in_reply_to": request["id"], **body}
-    return seal("respond", fields, request, signer, now, os.urandom(34))

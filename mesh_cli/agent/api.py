@@ -21,7 +21,7 @@ from mesh_cli.core.admission import DEFAULT_TTL, Conditions
 from mesh_cli.core.allowance import OnExhausted
 from mesh_cli.core.budget import new_budget
 from mesh_cli.core.documents import Document, as_document, name, optional_name, whole_number
-from mesh_cli.core.envelope import Envelope, read_envelope, seal, verify
+from mesh_cli.core.envelope import ENTROPY_BYTES, Envelope, read_envelope, seal, verify
 from mesh_cli.core.errors import Malformed, MeshError
 from mesh_cli.core.inbound import MAX_TEXT, checked_length
 from mesh_cli.core.instants import as_span, parse_time
@@ -130,7 +130,9 @@ class Agent:
         offer = _optional_money(ceiling, "ceiling")
         budget = new_budget(offer, due) if offer or due else None
         body = messages.request(name(offering, "offering"), text, budget, optional_name(context, "context"))
-        return seal("request", {"to": self._key(to, "the target"), **body}, None, self.signer, now, os.urandom(34))
+        return seal(
+            "request", {"to": self._key(to, "the target"), **body}, None, self.signer, now, os.urandom(ENTROPY_BYTES)
+        )
 
     def admit(
         self,

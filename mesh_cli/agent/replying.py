@@ -1,15 +1,15 @@
 """Answering a request from the inbox. The signed answer and its cost are one commit."""
 
+import os
 from typing import Literal, NamedTuple
 
 import orjson
 from nacl.bindings import crypto_hash_sha256
 
-from mesh_cli.agent.admitting import reply_to
 from mesh_cli.core import messages
 from mesh_cli.core.canonical import canonical
 from mesh_cli.core.documents import MAX_BYTES, Document, too_large
-from mesh_cli.core.envelope import Envelope
+from mesh_cli.core.envelope import ENTROPY_BYTES, Envelope, seal_reply
 from mesh_cli.core.errors import Conflict, Malformed, NeedsOwner, Refused
 from mesh_cli.core.inbound import read_offering
 from mesh_cli.core.instants import parse_instant
@@ -82,7 +82,7 @@ def reply(ledger: Ledger, signer: Signer, which: str | Envelope, answer: Answer)
             else:
                 body = messages.failure(answer.text or "", None if request.price or booked.estimated else booked.cost)
         about = {field: document[field] for field in ("task_id", "context_id") if document.get(field)}
-        line = reply_to(document, about | body, signer, transaction.now)
+        line = seal_reply(document, about | body, signer, transaction.now, os.urandom(ENTROPY_BYTES))
         if len(line.encode()) > MAX_BYTES:
             raise too_large().at("the reply")
         transaction.requests.answer(request, line, digest)

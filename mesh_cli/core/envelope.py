@@ -15,6 +15,7 @@ from mesh_cli.core.text import quoted
 WIRE_VERSION = "0.3.0"
 # Short enough that SENDER/ID is still a valid name.
 _LONGEST_ID = 192
+ENTROPY_BYTES = 34
 _TYPES = ("request", "respond", "emit")
 _TRACE_ID = re.compile(r"[0-9a-f]{32}").fullmatch
 _SPAN_ID = re.compile(r"[0-9a-f]{16}").fullmatch
@@ -102,7 +103,7 @@ def uuid7(now: int, entropy: bytes) -> str:
 
 
 def seal(kind: str, fields: Document, parent: Document | None, signer: Signer, now: int, entropy: bytes) -> str:
-    """A signed envelope on one line. A reply continues its parent's trace. `entropy` is 34 random bytes."""
+    """A signed envelope on one line. A reply continues its parent's trace."""
     trace = {
         "trace_id": parent["trace"]["trace_id"] if parent else entropy[18:].hex(),
         "span_id": entropy[10:18].hex(),
@@ -120,6 +121,10 @@ def seal(kind: str, fields: Document, parent: Document | None, signer: Signer, n
         }
     )
     return with_signature(body, sign(ENVELOPE_TAG, body, signer))
+
+
+def seal_reply(request: Document, body: Document, signer: Signer, now: int, entropy: bytes) -> str:
+    return seal("respond", {"to": request["from"], "in_reply_to": request["id"], **body}, request, signer, now, entropy)
 
 
 def _check_trace(trace: object) -> None:

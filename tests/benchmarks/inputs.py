@@ -7,7 +7,7 @@ import orjson
 from mesh_cli.agent.clock import system_clock
 from mesh_cli.core import messages
 from mesh_cli.core.budget import new_budget
-from mesh_cli.core.envelope import seal
+from mesh_cli.core.envelope import ENTROPY_BYTES, seal
 from mesh_cli.core.instants import HOUR, show_seconds
 from mesh_cli.core.keys import Signer, seed_from
 from mesh_cli.core.money import Money
@@ -30,7 +30,9 @@ def write_requests(path, agent, count, *, mixed=False):
             if mixed:
                 body["payload"]["config"] = {"temperature": chance.random(), "top_p": 1e-7 if number % 20 else 0.9}
             fields = {"to": agent, **body}
-            print(seal("request", fields, None, chance.choice(senders), now, chance.randbytes(34)), file=file)
+            print(
+                seal("request", fields, None, chance.choice(senders), now, chance.randbytes(ENTROPY_BYTES)), file=file
+            )
 
 
 def write_usage(path, count, *, tasks, with_ids=True):

@@ -76,6 +76,35 @@ def test_a_damaged_ledger_is_never_a_fresh_start(armed, damage):
     assert (path.read_bytes() if path.exists() else None) == (None if damage == "missing" else left)
 
 
+@pytest.mark.parametrize("pages_lost", [1, 3, 20])
+def test_a_ledger_cut_short_beside_the_log_of_a_killed_process(armed, pages_lost):
+    armed("meter", stdin=jsonl(*[{"task_id": "t", "cost_micro": 1}] * 5000))
+    with armed.start("admit") as process:
+        print(jsonl(Peer().request()), end="", file=process.stdin, flush=True)
+        assert process.stdout.readline()
+        process.kill()
+    path = armed.home / "ledger.db"
+    path.write_bytes(left := path.read_bytes()[: -4096 * pages_lost])
+    assert str(path) in armed("ledger", "reserve", "$0.01", code=1).stderr
+    assert path.read_bytes() == left
+
+
+def test_a_checkpoint_that_was_cut_short_is_not_damage(armed):
+    path = armed.home / "ledger.db"
+    size = path.stat().st_size
+    with armed.start("meter") as process:
+        print(jsonl(*[{"task_id": "t", "cost_micro": 1}] * 500), end="", file=process.stdin, flush=True)
+        assert all(process.stdout.readline() for _ in range(500))
+        process.kill()
+    log = (armed.home / "ledger.db-wal").read_bytes()
+    armed("status")
+    # A crash after the first page was copied from the log leaves a header that counts pages yet to come.
+    assert path.stat().st_size > size
+    path.write_bytes(path.read_bytes()[:size])
+    (armed.home / "ledger.db-wal").write_bytes(log)
+    assert armed.spend()["total_micro"] == 500
+
+
 def test_a_ledger_from_a_later_version_is_refused(armed):
     edit_ledger(armed, "UPDATE head SET schema_version = 2")
     assert "upgrade mesh" in armed("status", code=1).stderr

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import Peer, jsonl, parsed
 
-from mesh_cli import Refused
+from mesh_cli import Refused, open_home
 
 
 def together(work, inputs):
@@ -64,6 +64,17 @@ def test_eight_writers_during_an_import(mesh):
     assert [importing.returncode, *(code for _, _, code in results)] == [0] * 9
     assert mesh.spend()["total_micro"] == 8_100_000
     mesh("ledger", "verify")
+
+
+def test_opening_a_home_twice_in_one_process_keeps_its_locks(armed):
+    with open_home(armed.home) as first:
+        first.meter("t", cost="$0.10")
+        open_home(armed.home).close()
+        # Had the locks been dropped, this process would take itself for the last and delete the log in use.
+        armed("meter", "--task", "t", "--cost", "$0.10")
+        assert (armed.home / "ledger.db-wal").exists()
+        first.meter("t", cost="$0.10")
+        assert armed.spend()["total_micro"] == 300_000
 
 
 def test_threads_share_one_agent(agent):

@@ -1,8 +1,9 @@
 """The SQLite engine: WAL, a sync at every commit, and one writer at a time across all processes."""
 
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -16,6 +17,8 @@ type Row = tuple[Any, ...]
 
 _PAGE_SIZE = 4096
 _LOCK_WAIT_SECONDS = 60
+_CHECKPOINT_POLLS = 50
+_POLL_SECONDS = 0.01
 # Many rows to a statement is faster than one, and a fixed number keeps the statement cached.
 _ROWS_PER_INSERT = 64
 _DIALECT = {
@@ -51,9 +54,13 @@ class Database:
         if size == 0 or size % _PAGE_SIZE:
             raise self.damaged("is damaged: it was cut short" if size else "is empty")
         try:
+            has_log = path.with_name(f"{path.name}-wal").exists()
             self._connection = _connect(path)
         except sqlite3.Error as error:
-            raise self.failure(error) from None
+            raise _failure(path, error) from None
+        if has_log and self._has_lost_pages():
+            _close_untouched(self._connection)
+            raise self.damaged("is damaged: it was cut short")
 
     @staticmethod
     def create(path: Path, schema: Iterable[str], first: str, values: Row) -> None:
@@ -130,19 +137,35 @@ class Database:
     def failure(self, error: sqlite3.Error) -> Unavailable:
         if isinstance(error, sqlite3.ProgrammingError):
             return Unavailable(f"cannot use the ledger {self.path}: {error}", "open the home again")
-        if hasattr(self, "_connection") and _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             # Leave a damaged file as it is, for whoever comes to repair it.
             self._connection.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE)
         return _failure(self.path, error)
 
+    def _has_lost_pages(self) -> bool:
+        """SQLite notices a short file only when there is no log, since the log might hold the missing pages.
+
+        They are indeed there while a checkpoint is under way, or after one was killed, so a file that
+        stays shorter than its own header says gets a check of every page.
+        """
+        for _ in range(_CHECKPOINT_POLLS):
+            # Through SQLite and not `open`: closing any other descriptor would drop this process's locks.
+            with (
+                suppress(sqlite3.Error),
+                closing(sqlite3.connect(_uri(self.path, "mode=ro&immutable=1"), uri=True)) as alone,
+            ):
+                alone.execute("PRAGMA schema_version")
+                return False
+            time.sleep(_POLL_SECONDS)
+        try:
+            return bool(self.damage())
+        except sqlite3.Error:
+            return True
+
 
 def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        f"{path.absolute().as_uri()}?mode=rw",
-        uri=True,
-        timeout=_LOCK_WAIT_SECONDS,
-        isolation_level=None,
-        check_same_thread=False,
+        _uri(path, "mode=rw"), uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )
     try:
         connection.execute("PRAGMA synchronous = FULL")
@@ -150,10 +173,18 @@ def _connect(path: Path) -> sqlite3.Connection:
         connection.execute("PRAGMA fullfsync = ON")
         connection.execute("PRAGMA cache_size = -16384")
     except sqlite3.Error:
-        connection.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE)
-        connection.close()
+        _close_untouched(connection)
         raise
     return connection
+
+
+def _uri(path: Path, options: str) -> str:
+    return f"{path.absolute().as_uri()}?{options}"
+
+
+def _close_untouched(connection: sqlite3.Connection) -> None:
+    connection.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE)
+    connection.close()
 
 
 def _code(error: sqlite3.Error) -> int:

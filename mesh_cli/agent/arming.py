@@ -39,7 +39,7 @@ def edit(
             limits = tuple(dict.fromkeys([*(limit if old.slot == limit.slot else old for old in limits), limit]))
         if not limits:
             raise Malformed("there is no ceiling yet", "give an amount: mesh allowance set '$10'")
-        kept = policy.newest.rules.on_exhausted if policy.newest and not policy.cleared else "refuse"
+        kept = policy.current.rules.on_exhausted if policy.current else "refuse"
         rules = Rules(rate, limits, on_exhausted or kept)
         transaction.policy = policy.rewritten(rules, ledger.identity.agent, owner, transaction.now)
     return transaction.policy
@@ -47,7 +47,7 @@ def edit(
 
 def clear(ledger: Ledger) -> Policy:
     with ledger.transaction(write=True) as transaction:
-        transaction.policy = Policy(transaction.policy.newest, cleared=True)
+        transaction.policy = transaction.policy.without_allowance()
     return transaction.policy
 
 
@@ -56,15 +56,15 @@ def remove(ledger: Ledger, owner: Signer, scope: Scope, only: str | None, curren
         policy = transaction.policy
         unwanted = Limit(scope, 0, currency or policy.currency, only)
         limits = tuple(limit for limit in policy.limits if limit.slot != unwanted.slot)
-        if policy.newest is None or limits == policy.limits:
+        if policy.current is None or limits == policy.limits:
             raise Malformed(
                 f"there is no {unwanted.title} in {unwanted.currency}", "`mesh allowance status` lists them"
             )
-        rules = policy.newest.rules._replace(limits=limits)
+        rules = policy.current.rules._replace(limits=limits)
         transaction.policy = (
             policy.rewritten(rules, ledger.identity.agent, owner, transaction.now)
             if limits
-            else Policy(policy.newest, cleared=True)
+            else policy.without_allowance()
         )
     return transaction.policy
 

@@ -196,8 +196,8 @@ def _confirm(agent: "Agent", as_json: bool) -> None:
     found = agent.status()
     if as_json:
         print_json(found.to_json())
-    elif found.policy.newest and found.ceilings:
-        say(f"Armed: {found.policy.newest.rules}")
+    elif found.policy.current:
+        say(f"Armed: {found.policy.current.rules}")
     else:
         say("Cleared: no allowance is armed, and the ledger is kept.")
 

@@ -13,8 +13,8 @@ def show_status(status: Status, task: str | None, context: str | None) -> None:
         for line in _capitalised(policy.fault).split("\n"):
             view.line(line)
         view.line(dim(f"To go on, {REARM_HINT}."))
-    elif policy.newest and status.ceilings:
-        rate, _, on_exhausted = policy.newest.rules
+    elif policy.current:
+        rate, _, on_exhausted = policy.current.rules
         action = "refuses" if on_exhausted == "refuse" else "asks the owner"
         view.line(Styled("Armed", "bold green"), f" · {rate} per 1,000 tokens · {action} when exhausted")
     else:

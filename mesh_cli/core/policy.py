@@ -31,14 +31,19 @@ class Policy(NamedTuple):
     fault: str | None = None
 
     @property
+    def current(self) -> Allowance | None:
+        """The newest valid document, unless it was cleared. It is in force unless there is a fault."""
+        return None if self.cleared else self.newest
+
+    @property
     def state(self) -> State:
         if self.fault is not None:
             return "fail_closed"
-        return "unarmed" if self.newest is None or self.cleared else "armed"
+        return "armed" if self.current else "unarmed"
 
     @property
     def limits(self) -> tuple[Limit, ...]:
-        return () if self.newest is None or self.cleared else self.newest.rules.limits
+        return self.current.rules.limits if self.current else ()
 
     @property
     def rate(self) -> Money | None:
@@ -50,7 +55,7 @@ class Policy(NamedTuple):
 
     def armed_with(self, allowance: Allowance) -> "Policy":
         newest = self.newest
-        is_current = newest is not None and not self.cleared and allowance.line == newest.line
+        is_current = self.current is not None and allowance.line == self.current.line
         if newest is not None and not is_current and allowance.updated_at <= newest.updated_at:
             raise Refused(
                 f"the document is dated {show_instant(allowance.updated_at)}, which is not newer than "
@@ -59,6 +64,9 @@ class Policy(NamedTuple):
             )
         return Policy(allowance)
 
+    def without_allowance(self) -> "Policy":
+        return Policy(self.newest, cleared=True)
+
     def failed_closed(self, which: str, error: MeshError) -> "Policy":
         return self._replace(fault=f"{which} is faulty: {error.cause}")
 
@@ -66,16 +74,16 @@ class Policy(NamedTuple):
         """These rules, signed and dated after the newest document, whatever the clock says."""
         newest = self.newest
         updated_at = max(now, newest.updated_at + 1) if newest else now
-        earlier = newest.to_json() if newest and not self.cleared else None
+        earlier = self.current.to_json() if self.current else None
         return self.armed_with(sign_allowance(draft_allowance(agent, rules, updated_at, earlier), owner, now))
 
     def objection(self, account: Account, estimate_micro: int) -> Refused | None:
         """Why new work with this estimate may not start, if it may not. An unarmed policy has no objection."""
         if self.fault is not None:
             return Refused(f"the allowance has failed closed, since {self.fault}", REARM_HINT)
-        if self.newest is None or self.cleared:
+        if (current := self.current) is None:
             return None
-        _, limits, on_exhausted = self.newest.rules
+        _, limits, on_exhausted = current.rules
         currency = account.currency
         limit, left = binding(limits, account)
         if limit is None:
@@ -98,9 +106,9 @@ class Policy(NamedTuple):
         """Why running work must stop, if it must. It may go on spending what it has reserved."""
         if self.fault is not None:
             return "the allowance has failed closed"
-        if self.newest is None or self.cleared:
+        if (current := self.current) is None:
             return None
-        limit, left = binding(self.newest.rules.limits, account)
+        limit, left = binding(current.rules.limits, account)
         return _used_up(limit) if limit is not None and left + account.of_task.reserved <= 0 else None
 
     def required_rate(self) -> Money:

@@ -10,7 +10,7 @@ from typing import Self
 from mesh_cli.agent import admitting, arming, metering, replying, reports, reserving
 from mesh_cli.agent.admitting import Arrival, Review, Verdict
 from mesh_cli.agent.clock import system_clock
-from mesh_cli.agent.files import new_file, read_seed
+from mesh_cli.agent.files import new_file, read_signer
 from mesh_cli.agent.home import Home, Location
 from mesh_cli.agent.metering import Receipt
 from mesh_cli.agent.replying import Answer, Reply
@@ -73,7 +73,7 @@ class Agent:
             return transaction.policy
 
     def owner_signer(self, key: Location | Signer | None = None) -> Signer:
-        given = key if key is None or isinstance(key, Signer) else Signer(read_seed(key))
+        given = key if key is None or isinstance(key, Signer) else read_signer(key)
         return self.home.owner_signer(self._ledger.identity, given)
 
     def set_allowance(

@@ -50,8 +50,12 @@ def write_seed(path: Path, seed: str | None = None) -> Signer:
     return Signer(seed)
 
 
-def read_seed(path: str | os.PathLike[str]) -> str:
-    """A valid seed from a file that only its owner can read, or from stdin if the path is `-`."""
+def read_signer(path: str | os.PathLike[str]) -> Signer:
+    return read_seed(path)[1]
+
+
+def read_seed(path: str | os.PathLike[str]) -> tuple[str, Signer]:
+    """A valid seed and its key, from a file that only its owner can read, or from stdin if the path is `-`."""
     try:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
             mode = os.fstat(file.fileno()).st_mode
@@ -60,9 +64,9 @@ def read_seed(path: str | os.PathLike[str]) -> str:
         raise Malformed(f"cannot read the key file {path}: {error.strerror}", "give a seed file's path") from None
     seed = raw.decode(json.detect_encoding(raw), errors="replace").strip()
     try:
-        Signer(seed)
+        signer = Signer(seed)
     except Malformed as error:
         raise error.at(str(path)) from None
     if stat.S_ISREG(mode) and mode & 0o077:
         raise Malformed(f"other users have access to the key file {path}", f"run `chmod 600 {path}`")
-    return seed
+    return seed, signer

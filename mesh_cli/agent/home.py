@@ -12,7 +12,7 @@ from pathlib import Path
 
 import orjson
 
-from mesh_cli.agent.files import new_file, read_seed, sync, write_seed
+from mesh_cli.agent.files import new_file, read_signer, sync, write_seed
 from mesh_cli.core.documents import parse_file
 from mesh_cli.core.errors import Malformed, Refused, Unavailable
 from mesh_cli.core.keys import Signer
@@ -71,7 +71,7 @@ class Home:
                 f"this home cannot sign as the agent: there is no {self.agent_key}",
                 "import the agent's seed with `mesh init --agent-key FILE`",
             )
-        signer = Signer(read_seed(self.agent_key))
+        signer = read_signer(self.agent_key)
         if signer.public_key != identity.agent:
             raise Unavailable(f"{self.agent_key} is not the key of {identity.agent}", "put the agent's seed back")
         return signer
@@ -80,7 +80,7 @@ class Home:
         hint = "give the owner's seed with --key FILE"
         if key is None and not self.owner_key.exists():
             raise Refused("this needs the owner key, and the home does not hold it", hint)
-        signer = key or Signer(read_seed(self.owner_key))
+        signer = key or read_signer(self.owner_key)
         if signer.public_key != identity.owner:
             raise Refused(f"the key is {signer.public_key}, and the pinned owner is {identity.owner}", hint)
         return signer
@@ -129,7 +129,7 @@ class Home:
 def _key(path: Path, public: str | None, seed: str | None = None) -> str:
     """The public key of the seed at `path`, which is made unless the key is known and lives elsewhere."""
     if path.exists():
-        return Signer(read_seed(path)).public_key
+        return read_signer(path).public_key
     return public if public and not seed else write_seed(path, seed).public_key
 
 

@@ -4,7 +4,7 @@ import click
 import typer
 
 from mesh_cli.agent.clock import system_clock
-from mesh_cli.agent.files import read_seed
+from mesh_cli.agent.files import read_signer
 from mesh_cli.commands.console import STDIN, is_terminal, note, print_json, print_lines, say
 from mesh_cli.commands.inputs import one_stdin, read_bytes, read_document, title
 from mesh_cli.commands.options import AMOUNT, CURRENCY, AsJson, OwnerKey, chosen_home, new_app, open_agent
@@ -12,7 +12,6 @@ from mesh_cli.core.allowance import Allowance, FaultyAllowance, sign_allowance, 
 from mesh_cli.core.documents import Document, parse_file
 from mesh_cli.core.errors import Malformed, MeshError, Refused
 from mesh_cli.core.instants import show_instant
-from mesh_cli.core.keys import Signer
 from mesh_cli.core.limits import SCOPES
 from mesh_cli.core.money import QUOTING_HINT
 
@@ -75,7 +74,7 @@ def set_(
     else:
         if amount is None and (not (per_1k_tokens or on_exhausted) or scope or task or context):
             raise Malformed("the amount is missing", QUOTING_HINT)
-        owner = None if key is None else Signer(read_seed(key))
+        owner = None if key is None else read_signer(key)
         # A new home that made an owner of its own would then refuse this key for good.
         agent = open_agent(owner=owner.public_key if owner and not chosen_home().exists else None)
         agent.set_allowance(
@@ -100,7 +99,7 @@ def sign(file: File, key: Annotated[str, typer.Option(metavar="FILE", help="The 
       mesh allowance sign draft.json --key owner.seed > allowance.json
     """
     one_stdin(file, key)
-    owner = Signer(read_seed(key))
+    owner = read_signer(key)
 
     def signed(draft: Document) -> Document:
         allowance = sign_allowance(draft, owner, system_clock())

@@ -6,7 +6,7 @@ from mesh_cli.agent.files import read_seed
 from mesh_cli.commands.console import print_json, say
 from mesh_cli.commands.options import AsJson, chosen_home, new_app, open_agent
 from mesh_cli.core.errors import Malformed
-from mesh_cli.core.keys import Signer, public_key
+from mesh_cli.core.keys import public_key
 from mesh_cli.core.text import printable
 
 app = new_app()
@@ -30,11 +30,11 @@ def init(
     \b
       mesh init --owner "$(mesh key show owner.seed)"
     """
-    seed = None if agent_key is None else read_seed(agent_key)
+    seed, signer = (None, None) if agent_key is None else read_seed(agent_key)
     for key, option in ((owner, "--owner"), (agent, "--agent")):
         if key is not None:
             public_key(key, option)
-    if seed and agent not in (None, Signer(seed).public_key):
+    if signer and agent not in (None, signer.public_key):
         raise Malformed("--agent is not the public key of --agent-key", "give only one of the two")
     existed = chosen_home().exists
     opened = open_agent(agent_seed=seed, agent=agent, owner=owner)

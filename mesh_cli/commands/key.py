@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from mesh_cli.agent.files import read_seed, write_seed
+from mesh_cli.agent.files import read_signer, write_seed
 from mesh_cli.commands.console import print_json, print_lines
 from mesh_cli.commands.options import AsJson, new_app
 from mesh_cli.core.errors import Malformed
@@ -31,7 +31,7 @@ def show(file: Annotated[str, typer.Argument(help="A seed file.")], as_json: AsJ
     \b
       mesh key show owner.seed
     """
-    _print(Signer(read_seed(file)), as_json)
+    _print(read_signer(file), as_json)
 
 
 def _print(signer: Signer, as_json: bool) -> None:

@@ -1,7 +1,6 @@
 """Output. Results go to stdout and words to stderr, always as UTF-8 and never left in a buffer."""
 
 import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -9,11 +8,9 @@ import click
 import orjson
 
 from mesh_cli.core.errors import MeshError, Unavailable
-from mesh_cli.core.text import printable, without_seeds
+from mesh_cli.core.text import printable, printable_json, without_seeds
 
 STDIN, STDOUT, STDERR = 0, 1, 2
-# JSON may carry these raw, but a terminal acts on them and some line readers split at them.
-_ACTIVE_IN_JSON = r"[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 _ERASE_LINE = "\r\x1b[K"
 
 _progress_shown = False
@@ -43,9 +40,7 @@ def print_lines(lines: Iterable[str]) -> None:
 
 
 def write_json(text: str) -> None:
-    if not text.isascii() or "\x7f" in text:
-        text = re.sub(_ACTIVE_IN_JSON, lambda found: f"\\u{ord(found[0]):04x}", text)
-    write(text)
+    write(printable_json(text))
 
 
 def print_json(value: object) -> None:

@@ -2,8 +2,11 @@
 
 import re
 
-# Controls, line separators, direction overrides and unpaired surrogates.
-_ACTIVE = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+# Controls, line separators and direction overrides that JSON may carry raw. A terminal acts on them, and
+# some line readers split at them.
+_ACTIVE_IN_JSON = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069"
+# Other text may also hold the controls that JSON escapes, and unpaired surrogates.
+_ACTIVE = rf"[\x00-\x1f{_ACTIVE_IN_JSON}\ud800-\udfff]"
 # Most of a seed is as bad as all of it, so this also matches one that was cut short.
 _SEED = r"(?<![A-Z2-7])S[A-Z2-7]{40,}|SU[A-Z2-7]{56}"
 
@@ -13,6 +16,13 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return re.sub(_ACTIVE, lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def printable_json(text: str) -> str:
+    """The same JSON value, with all that a terminal would act on spelt as an escape."""
+    if text.isascii() and "\x7f" not in text:
+        return text
+    return re.sub(f"[{_ACTIVE_IN_JSON}]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def without_seeds(text: str) -> str:

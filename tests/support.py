@@ -51,6 +51,11 @@ def parsed(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
+def totals(agent):
+    total = agent.spend().total
+    return total.spent, total.estimated, total.reserved
+
+
 def check_signature(envelope):
     body = {member: value for member, value in envelope.items() if member != "sig"}
     key = VerifyKey(base64.b32decode(envelope["from"])[1:33])

@@ -1,14 +1,9 @@
 import json
 
 import pytest
-from support import HOUR, Peer, check_signature, jsonl, offer, usd
+from support import HOUR, Peer, check_signature, jsonl, offer, totals, usd
 
 from mesh_cli import Conflict, Malformed, NeedsOwner, Refused
-
-
-def totals(agent):
-    total = agent.spend().total
-    return total.spent, total.estimated, total.reserved
 
 
 def admitted(agent, peer, **options):

@@ -1,14 +1,9 @@
 import time
 
 import pytest
-from support import parsed
+from support import parsed, totals
 
 from mesh_cli import Conflict, Refused
-
-
-def totals(agent):
-    total = agent.spend().total
-    return total.spent, total.estimated, total.reserved
 
 
 def test_settle_and_release(agent):

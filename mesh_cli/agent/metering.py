@@ -62,7 +62,7 @@ def _meter(transaction: Transaction, usage: Usage, booked: dict[str, Row], reser
     if id is not None and id in booked:
         return _repeated(transaction, usage, Entry._make(booked[id]))
     cost = usage.cost(transaction.policy)
-    account = book.account(task, usage.context or book.context_of(task, None), cost.currency)
+    account = book.account(task, book.context_of(task, usage.context), cost.currency)
     book.check_room(account, cost.amount_micro)
     entry = book.post("meter", account, cost.amount_micro, usage.booked_at(transaction.now), usage.tokens, id)
     if id is not None:

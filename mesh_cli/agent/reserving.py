@@ -108,10 +108,9 @@ def settle(ledger: Ledger, id: str, total: Total) -> Settlement:
         return Settlement(reservation.id, reservation.task, cost, transaction.policy.reason_to_stop(account))
 
 
-def release(ledger: Ledger, id: str) -> Reservation:
+def release(ledger: Ledger, id: str) -> None:
     with _changing(ledger, id) as (transaction, reservation):
         transaction.reservations.release(reservation)
-        return reservation
 
 
 @contextmanager

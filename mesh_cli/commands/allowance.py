@@ -69,8 +69,8 @@ def set_(
         agent = open_agent()
         try:
             agent.arm(raw)
-        except MeshError as error:
-            raise (error.at(title(file)) if isinstance(error, Malformed | Refused) else error) from None
+        except (Malformed, Refused) as error:
+            raise error.at(title(file)) from None
     else:
         if amount is None and (not (per_1k_tokens or on_exhausted) or scope or task or context):
             raise Malformed("the amount is missing", QUOTING_HINT)

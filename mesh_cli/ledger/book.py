@@ -65,8 +65,8 @@ class Book:
             self._tasks[name] = Task(sender, context, None if currency is None else Money(amount_micro, currency))
             wanted.add(context)
         self._active_tasks.update(self._load("task", names))
-        if wanted := wanted - {None}:
-            self._load("context", [context for context in wanted if context is not None])
+        if named := [context for context in wanted if context is not None]:
+            self._load("context", named)
 
     def task(self, name: str) -> Task | None:
         if name not in self._tasks:

@@ -1,4 +1,4 @@
-"""The ledger and its transactions. When `write` returns, what it did is on disk."""
+"""The ledger and its transactions. When a write transaction ends, what it did is on disk."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -72,7 +72,7 @@ class Ledger:
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Transaction]:
-        """All or nothing. Without `write`, changes are tried out and then thrown away."""
+        """All or nothing. Without `write` it is a consistent view, and is never flushed."""
         with self.engine() as database:
             try:
                 transaction = self._begin(write=write)
